@@ -1,0 +1,54 @@
+"""Input checks for the public equations.
+
+Reading a tensor's values makes a GPU wait and fails under `vmap`, so each equation is split in two:
+a `*_kernel` that is only the formula, which the trainer calls, and a public function that checks first.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def as_tensor(value: Any, name: str) -> Tensor:
+    """A tensor as it is; a number, an array or nested lists as a tensor."""
+    try:
+        return torch.as_tensor(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{name} must be a tensor or a regular array of numbers: {error}") from error
+
+
+def as_mask(value: Any) -> Tensor:
+    """A mask of booleans, from booleans or from zeros and ones."""
+    mask = as_tensor(value, "mask")
+    require((mask == 0) | (mask == 1), "mask must hold only True and False, or 1 and 0")
+    return mask.bool()
+
+
+def require(holds: Tensor, message: str) -> None:
+    """Raise unless every element is true. Tensors on `meta` have no values, and pass."""
+    if not holds.is_meta and not holds.all():
+        raise ValueError(message)
+
+
+def non_negative(values: Tensor, name: str, hint: str = "") -> None:
+    require(values.isfinite() & (values >= 0), f"{name} must be finite and not negative{hint}")
+
+
+def same_shape(**tensors: Tensor) -> None:
+    """Refuse to broadcast: (2, 1) beside (2,) would quietly become 2×2."""
+    if len({tensor.shape for tensor in tensors.values()}) > 1:
+        shapes = ", ".join(f"{name} is {tuple(tensor.shape)}" for name, tensor in tensors.items())
+        raise ValueError(f"shapes must match, but {shapes}")
+
+
+def within(value: float, name: str, low: float = 0.0, high: float = math.inf) -> None:
+    if not (math.isfinite(value) and low <= value <= high):
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a finite number {bounds}, not {value}")
+
+
+def positive(value: float, name: str) -> None:
+    if not (math.isfinite(value) and value > 0):
+        raise ValueError(f"{name} must be a finite number above 0, not {value}")

@@ -1,0 +1,126 @@
+"""PARL's reward: two bonuses that fade, and the task's own score.
+
+K2.5 gives the sum and each term's purpose. It gives no formula for either bonus, so those are our choice.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from parl_lite import checks
+from parl_lite.schedules import Linear, Schedule
+
+if TYPE_CHECKING:
+    from parl_lite.episodes import Episodes
+
+DEFAULT_CAP = 24
+
+
+def instantiation_kernel(subagents: Tensor, cap: float) -> Tensor:
+    return (subagents / cap).clamp(max=1)
+
+
+def finish_kernel(finished: Tensor, assigned: Tensor) -> Tensor:
+    return finished / torch.where(assigned > 0, assigned, 1)
+
+
+def known_quality(quality: Tensor, success: Tensor) -> Tensor:
+    """A failed episode may have nothing to score. Its NaN counts as 0, which multiplying by 0 would miss."""
+    return torch.where((success == 0) & ~quality.isfinite(), 0, quality)
+
+
+def instantiation_reward(subagents: Tensor, cap: float) -> Tensor:
+    """r_parallel = min(subagents / cap, 1): pay for spawning, against serial collapse. (B,) -> (B,)"""
+    subagents = checks.as_tensor(subagents, "subagents")
+    checks.non_negative(subagents, "subagents")
+    checks.positive(cap, "cap")
+    return instantiation_kernel(subagents, cap)
+
+
+def finish_reward(finished: Tensor, assigned: Tensor) -> Tensor:
+    """r_finish = finished / assigned, and 0 for an episode that delegated nothing. (B,), (B,) -> (B,)"""
+    finished, assigned = checks.as_tensor(finished, "finished"), checks.as_tensor(assigned, "assigned")
+    checks.same_shape(finished=finished, assigned=assigned)
+    checks.non_negative(finished, "finished")
+    checks.non_negative(assigned, "assigned")
+    checks.require(finished <= assigned, "more subagents finished than were assigned")
+    return finish_kernel(finished, assigned)
+
+
+@dataclass(frozen=True)
+class StagedReward:
+    """K2.5's form: r = λ1·r_parallel + λ2·r_finish + r_perf.
+
+    Each λ is its starting value times the schedule's factor. Give a pair of schedules for one each.
+    Call it with `(episodes, progress)` for a reward per episode, (B,).
+    """
+
+    lambda_parallel: float
+    lambda_finish: float
+    schedule: Schedule | tuple[Schedule, Schedule] = field(default_factory=Linear)
+    cap: float = DEFAULT_CAP
+
+    def __post_init__(self) -> None:
+        checks.within(self.lambda_parallel, "lambda_parallel")
+        checks.within(self.lambda_finish, "lambda_finish")
+        checks.positive(self.cap, "cap")
+        if not all(map(callable, self._schedules)) or len(self._schedules) != 2:
+            raise ValueError(f"schedule must be a function such as Linear(0.5), not {self.schedule!r}")
+
+    @property
+    def _schedules(self) -> tuple[Schedule, Schedule]:
+        return self.schedule if isinstance(self.schedule, tuple) else (self.schedule, self.schedule)
+
+    def lambdas(self, progress: float) -> tuple[float, float]:
+        """(λ1, λ2) at this point of training."""
+        checks.within(progress, "progress")
+        parallel, finish = (float(schedule(progress)) for schedule in self._schedules)
+        return self.lambda_parallel * parallel, self.lambda_finish * finish
+
+    def kernel(self, episodes: Episodes, progress: float) -> Tensor:
+        lambda_parallel, lambda_finish = self.lambdas(progress)
+        return (
+            lambda_parallel * instantiation_kernel(episodes.subagents, self.cap)
+            + lambda_finish * finish_kernel(episodes.finished, episodes.subagents)
+            + known_quality(episodes.performance, episodes.success)
+        )
+
+    def __call__(self, episodes: Episodes, progress: float) -> Tensor:
+        episodes.check()
+        return self.kernel(episodes, progress)
+
+
+@dataclass(frozen=True)
+class ConvexReward:
+    """open-parl's form: r = λ·r_parallel + (1 − λ)·1[success]·r_perf. It has no finish reward.
+
+    Call it with `(episodes, progress)` for a reward per episode, (B,).
+    """
+
+    lambda_parallel: float = 0.1
+    schedule: Schedule = field(default_factory=Linear)
+    cap: float = DEFAULT_CAP
+
+    def __post_init__(self) -> None:
+        checks.within(self.lambda_parallel, "lambda_parallel of the convex reward", high=1)
+        checks.positive(self.cap, "cap")
+        if not callable(self.schedule):
+            raise ValueError(f"schedule must be a function such as Linear(0.5), not {self.schedule!r}")
+
+    def lambdas(self, progress: float) -> tuple[float, float]:
+        """(λ, 0) at this point of training."""
+        checks.within(progress, "progress")
+        return self.lambda_parallel * float(self.schedule(progress)), 0.0
+
+    def kernel(self, episodes: Episodes, progress: float) -> Tensor:
+        weight, _ = self.lambdas(progress)
+        outcome = episodes.success * known_quality(episodes.performance, episodes.success)
+        return weight * instantiation_kernel(episodes.subagents, self.cap) + (1 - weight) * outcome
+
+    def __call__(self, episodes: Episodes, progress: float) -> Tensor:
+        episodes.check()
+        return self.kernel(episodes, progress)
