@@ -1,0 +1,50 @@
+"""Scores on held-out tasks: the same tasks for every seed and every baseline."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from parl_lite.episodes import Episodes, Tasks, World
+from parl_lite.rewards import known_quality
+from parl_lite.seeding import seeded
+
+SCORES = ("f1", "critical_steps", "subagents", "finish_rate")
+BATCH = 500
+
+Scores = dict[str, Any]
+Player = Callable[[Tasks], Episodes]
+
+
+@torch.no_grad()
+def evaluate(world: World, play: Player, count: int, device: torch.device) -> Scores:
+    """Play `count` held-out tasks. A world that names `families` also gets scores for each."""
+    rows, families = [], []
+    for batch, start in enumerate(range(0, count, BATCH)):
+        with seeded(0, batch, held_out=True):
+            tasks = world.draw_tasks(min(BATCH, count - start), True)
+            episodes = play({name: x.to(device) for name, x in tasks.items()})
+        episodes.check()
+        performance = known_quality(episodes.performance, episodes.success)
+        columns = (performance, episodes.critical_steps, episodes.subagents, episodes.finished)
+        rows.append(torch.stack([column.cpu().double() for column in columns], 1))
+        if hasattr(world, "families"):
+            families.append(tasks["family"].cpu())
+
+    table = torch.cat(rows)
+    scores = _scores(table)
+    if hasattr(world, "families"):
+        members = {name: table[torch.cat(families) == i] for i, name in enumerate(world.families)}
+        scores["by_family"] = {name: _scores(part) for name, part in members.items() if len(part)}
+    return scores
+
+
+def finish_rate(finished: float, started: float) -> float | None:
+    """Pooled over tasks, and undefined when no subagent was started."""
+    return finished / started if started else None
+
+
+def _scores(table: Tensor) -> Scores:
+    f1, critical_steps, started, finished = table.mean(0).tolist()
+    return dict(zip(SCORES, (f1, critical_steps, started, finish_rate(finished, started)), strict=True))

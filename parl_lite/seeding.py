@@ -1,0 +1,25 @@
+"""Randomness that follows from (seed, update) alone, so that a resumed run needs no generator's state."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+@contextmanager
+def seeded(seed: int, update: int, held_out: bool = False) -> Iterator[None]:
+    """Seed the global generators, and give the caller's own CPU states back afterwards."""
+    mixed = int(np.random.SeedSequence([seed, update]).generate_state(1)[0])
+    stream = mixed // 2 * 2 + held_out  # training takes the even streams and evaluation the odd ones
+    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(stream)
+    np.random.seed(stream)
+    torch.manual_seed(stream)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)

@@ -1,0 +1,101 @@
+"""The one training loop. It knows no world, no file and no plot."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from parl_lite.episodes import Episodes, Reward, Tasks, World
+from parl_lite.loss import clip_loss_kernel, tied_groups
+from parl_lite.rewards import known_quality
+from parl_lite.seeding import seeded
+
+
+@dataclass(kw_only=True)
+class Trainer:
+    """Trains a world's orchestrator, one `update()` at a time. Nothing in an update waits for the device."""
+
+    world: World
+    reward: Reward
+    advantages: Callable[[Tensor], Tensor]  # (groups, K) -> (groups, K)
+    clip_range: Callable[[float], tuple[float, float]]  # progress -> (α, β)
+    seed: int
+    steps: int
+    tasks: int
+    group_size: int
+    epochs: int
+    learning_rate: float
+    tau: float
+    ppo: bool
+    entropy: float
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        self.updates = 0
+        self.policy = self.untrained_policy()
+        # Subagents belong to the world, so the optimiser never meets them: that is all that "frozen" means.
+        self.trainable = {name: p for name, p in self.policy.named_parameters() if p.requires_grad}
+        self.optimizer = torch.optim.Adam(self.trainable.values(), self.learning_rate)
+
+    @property
+    def progress(self) -> float:
+        return self.updates / self.steps
+
+    def untrained_policy(self) -> Any:
+        with seeded(self.seed, 0):
+            return self.world.build_policy().to(self.device)
+
+    @torch.no_grad()
+    def play(self, tasks: Tasks) -> Episodes:
+        """Play each task `group_size` times."""
+        groups = {name: x.to(self.device).repeat_interleave(self.group_size, 0) for name, x in tasks.items()}
+        return self.world.rollout(self.policy, groups)
+
+    def update(self) -> dict[str, Tensor]:
+        """Learn from one batch, and return its statistics as scalars on the device."""
+        with seeded(self.seed, self.updates + 1):
+            episodes = self.play(self.world.draw_tasks(self.tasks, False))
+            rewards = self.reward(episodes, self.progress).detach().float().reshape(-1, self.group_size)
+            advantages = self.advantages(rewards).flatten()
+            mask = episodes.mask.bool()
+            alpha, beta = self.clip_range(self.progress)
+
+            # In the first pass every ratio is 1. Only the later ones can meet the clip.
+            for _ in range(self.epochs):
+                log_probs, entropies = self.policy.score(episodes)
+                loss, clipped = clip_loss_kernel(
+                    log_probs, episodes.log_probs, advantages, mask,
+                    alpha=alpha, beta=beta, tau=self.tau, ppo=self.ppo, weights=episodes.token_weights,
+                )  # fmt: skip
+                entropy = torch.where(mask, entropies, 0).sum() / mask.sum().clamp(min=1)
+                self.optimizer.zero_grad()
+                (loss - self.entropy * entropy if self.entropy else loss).backward()
+                self.optimizer.step()
+
+        self.updates += 1
+        return {
+            "reward": rewards.mean(),
+            "f1": known_quality(episodes.performance, episodes.success).float().mean(),
+            "critical_steps": episodes.critical_steps.float().mean(),
+            "subagents": episodes.subagents.float().mean(),
+            "finished": episodes.finished.float().mean(),
+            "loss": loss.detach(),
+            "entropy": entropy.detach(),
+            "clip_fraction": clipped,
+            "tied_groups": tied_groups(rewards).float().mean(),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that a resumed run needs: the policy's frozen parameters are rebuilt, not saved."""
+        frozen = {
+            name for name, p in self.policy.named_parameters(remove_duplicate=False) if not p.requires_grad
+        }
+        weights = {name: x for name, x in self.policy.state_dict().items() if name not in frozen}
+        return {"updates": self.updates, "policy": weights, "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.policy.load_state_dict(self.policy.state_dict() | state["policy"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.updates = state["updates"]

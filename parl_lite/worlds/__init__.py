@@ -1,0 +1,1 @@
+"""Worlds: each has its tasks, its frozen subagents, its network and its settings."""

@@ -1,0 +1,85 @@
+"""The loop that the built-in worlds share: observe, act and step, one stage after another."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from parl_lite.episodes import Episodes
+from parl_lite.worlds.choices import can_look
+
+
+class Decisions(NamedTuple):
+    """The D decisions of one stage."""
+
+    features: tuple[Tensor, ...]  # what the policy saw
+    choices: Tensor  # (B, D)
+    log_probs: Tensor  # (B, D)
+    mask: Tensor  # (B, D) the ones that mattered
+
+
+class Work(NamedTuple):
+    """What one stage cost."""
+
+    main_steps: Tensor  # (B,)
+    sub_steps: Tensor  # (B, N), and 0 where no subagent was started
+    started: Tensor  # (B,)
+    finished: Tensor  # (B,)
+
+
+Act = Callable[[Any, Tensor], tuple[Any, Decisions]]  # (view, noise) -> (action, decisions)
+
+
+def scripted(script: Callable[[Any], Any]) -> Act:
+    """Act by a rule from view to action, which leaves no decisions to learn from."""
+
+    def act(view: Any, noise: Tensor) -> tuple[Any, Decisions]:
+        none = noise[:, :0]
+        return script(view), Decisions((), none, none, none.bool())
+
+    return act
+
+
+def roll_out(
+    state: Any,
+    noise: Tensor,
+    *,
+    observe: Callable[[Any], Any],
+    act: Act,
+    step: Callable[[Any, Any, Any], tuple[Any, Work]],
+    score: Callable[[Any], Tensor],
+    success_threshold: float,
+) -> Episodes:
+    """Play a batch for as many stages as `noise`, (T, B, D), has. An episode that has ended stands still."""
+    decided: list[Decisions] = []
+    worked: list[Work] = []
+    for stage_noise in noise:
+        view = observe(state)
+        if worked and can_look(noise) and not view.active.any():
+            break
+        action, decisions = act(view, stage_noise)
+        state, work = step(state, view, action)
+        decided.append(decisions)
+        worked.append(work)
+
+    choices, log_probs, mask = _by_stage(decisions[1:] for decisions in decided)
+    main_steps, sub_steps, started, finished = _by_stage(worked)
+    performance = score(state)
+    return Episodes(
+        observations=_by_stage(decisions.features for decisions in decided),
+        actions=choices,
+        log_probs=log_probs.flatten(1),
+        mask=mask.flatten(1),
+        main_steps=main_steps,
+        sub_steps=sub_steps,
+        subagents=started.sum(1),
+        finished=finished.sum(1),
+        performance=performance,
+        success=performance >= success_threshold,
+    )
+
+
+def _by_stage(records: Iterable[tuple[Tensor, ...]]) -> list[Tensor]:
+    """One record a stage becomes one tensor a field, (B, T, ...)."""
+    return [torch.stack(field, 1) for field in zip(*records, strict=True)]

@@ -1,0 +1,1 @@
+"""The search world: wide, deep and chained lookups over simulated specialists."""

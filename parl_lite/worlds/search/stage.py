@@ -1,0 +1,118 @@
+"""One stage of a search episode, as pure functions over a batch of B episodes with I items each.
+
+Nothing here rewards or forbids delegating. There is only a clock, a context and frozen subagents.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from parl_lite.episodes import Tasks
+from parl_lite.worlds.rollout import Work
+from parl_lite.worlds.search.settings import SearchSettings
+
+ITEMS_ALONE = 3  # how many items the orchestrator looks up itself before it decides again
+
+
+class State(NamedTuple):
+    answered: Tensor  # (B, I)
+    right: Tensor  # (B, I)
+    clock: Tensor  # (B,) critical steps spent
+    context: Tensor  # (B,) context filled
+
+
+class View(NamedTuple):
+    """All that the orchestrator sees."""
+
+    active: Tensor  # (B,) the episode is still running
+    todo: Tensor  # (B, I) items with no answer yet
+    ready: Tensor  # (B, I) of those, the ones that wait for no other
+    hint: Tensor  # (B, I, specialists)
+    steps_left: Tensor  # (B,)
+    context_left: Tensor  # (B,)
+
+
+class Action(NamedTuple):
+    delegate: Tensor  # (B,) spawn subagents, or work alone
+    share: Tensor  # (B,) items to a subagent
+    specialist: Tensor  # (B, I) who gets each item; the number of specialists means "hold it back"
+
+
+def start(tasks: Tasks) -> State:
+    nothing, zero = torch.zeros_like(tasks["exists"]), torch.zeros_like(tasks["cost"][:, 0])
+    return State(answered=nothing, right=nothing, clock=zero, context=zero)
+
+
+def observe(settings: SearchSettings, tasks: Tasks, state: State) -> View:
+    steps_left, context_left = settings.budget - state.clock, settings.context - state.context
+    todo = tasks["exists"] & ~state.answered
+    active = todo.any(1) & (steps_left >= 1) & (context_left >= 1)
+    todo = todo & active[:, None]
+    return View(active, todo, todo & _above(tasks, state.answered), tasks["hint"], steps_left, context_left)
+
+
+def step(
+    settings: SearchSettings, tasks: Tasks, luck: Tensor, state: State, view: View, action: Action
+) -> tuple[State, Work]:
+    """Carry an action out. `luck` is uniform noise, (B, I), that decides which answers are right."""
+    delegate = action.delegate & view.active
+    alone, own_steps = _work_alone(tasks, view, view.ready & ~delegate[:, None])
+    given = view.todo & delegate[:, None] & (action.specialist < settings.specialists)
+    suited = action.specialist == tasks["specialist"]
+    reported, sub_steps, started, finished = _run_subagents(settings, tasks, view, action, given, suited)
+
+    answered = alone | reported
+    lucky = luck < torch.where(alone | suited, settings.accuracy, settings.wrong_accuracy)
+    main_steps = own_steps + delegate  # handing out takes one step, however many subagents start
+    after = State(
+        answered=state.answered | answered,
+        right=state.right | (answered & lucky & _above(tasks, state.right)),  # a mistake spoils all below it
+        clock=state.clock + main_steps + sub_steps.amax(1),
+        context=state.context + own_steps + started,
+    )
+    return after, Work(main_steps, sub_steps, started, finished)
+
+
+def item_f1(tasks: Tasks, state: State) -> Tensor:
+    """The harmonic mean of right / answered and right / asked."""
+    return 2 * state.right.sum(1) / (state.answered.sum(1) + tasks["exists"].sum(1))
+
+
+def _above(tasks: Tasks, flags: Tensor) -> Tensor:
+    """For each item, the flag of the item that it needs, or true if it needs none."""
+    return (tasks["needs"] < 0) | flags.gather(1, tasks["needs"].clamp(min=0))
+
+
+def _work_alone(tasks: Tasks, view: View, ready: Tensor) -> tuple[Tensor, Tensor]:
+    """The first few ready items, one after another, until the clock or the context runs out."""
+    tried = ready & (ready.cumsum(1) <= ITEMS_ALONE)
+    done_at = (tasks["cost"] * tried).cumsum(1)
+    room = torch.minimum(view.steps_left, view.context_left)
+    return tried & (done_at <= room[:, None]), torch.minimum(done_at[:, -1], room).clamp(min=0)
+
+
+def _run_subagents(
+    settings: SearchSettings, tasks: Tasks, view: View, action: Action, given: Tensor, suited: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The items reported back, each subagent's steps, and how many subagents started and finished."""
+    owner = _deal(settings, action, given)
+    steps = torch.where(suited, tasks["cost"], 2 * tasks["cost"])  # the wrong specialist is slow
+    steps = torch.where(view.ready, steps, settings.subagent_limit + 1)  # and none can do what is not ready
+    needed = torch.zeros_like(steps).scatter_add(1, owner, steps * given)
+
+    limit = (view.steps_left[:, None] - 1).clamp(0, settings.subagent_limit)
+    started = needed > 0
+    finished = started & (needed <= limit)  # one that is stopped returns nothing
+    heard = owner < view.context_left[:, None]  # reports that overflow the context are lost
+    reported = given & heard & finished.gather(1, owner)
+    return reported, torch.minimum(needed, limit), started.sum(1), finished.sum(1)
+
+
+def _deal(settings: SearchSettings, action: Action, given: Tensor) -> Tensor:
+    """The subagent, numbered from 0, that gets each item: a specialist's pile is cut every `share` items."""
+    kinds = torch.arange(settings.specialists, device=given.device)
+    pile = given[:, None] & (action.specialist[:, None] == kinds[:, None])  # (B, specialists, I)
+    opens = pile & ((pile.cumsum(2) - 1) % action.share[:, None, None] == 0)
+    number = opens.flatten(1).cumsum(1).view(pile.shape) - 1
+    return (number * pile).sum(1)

@@ -1,0 +1,47 @@
+"""The search world: stages put together into episodes."""
+
+from functools import partial
+
+import torch
+
+from parl_lite.episodes import Episodes, Tasks
+from parl_lite.evaluation import Player
+from parl_lite.worlds.rollout import Act, roll_out, scripted
+from parl_lite.worlds.search import baselines, stage
+from parl_lite.worlds.search.policy import Orchestrator
+from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.search.tasks import FAMILIES, draw_tasks
+
+
+class SearchWorld(SearchSettings):
+    """Simulated lookups by simulated specialists: no download, and seconds on a CPU."""
+
+    families = FAMILIES
+
+    def draw_tasks(self, count: int, held_out: bool) -> Tasks:
+        return draw_tasks(self, count)  # the supply is endless, and evaluation draws on its own streams
+
+    def build_policy(self) -> Orchestrator:
+        return Orchestrator(self)
+
+    def rollout(self, policy: Orchestrator, tasks: Tasks) -> Episodes:
+        return self.play(policy.act, tasks)
+
+    def baselines(self, untrained: Orchestrator) -> dict[str, Player]:
+        scripts = (baselines.serial, baselines.expert, baselines.flood)
+        return {script.__name__: partial(self.play, scripted(script)) for script in scripts}
+
+    def play(self, act: Act, tasks: Tasks) -> Episodes:
+        """All chance is drawn first, on the CPU, so every device plays the same episodes."""
+        (count, items), device = tasks["cost"].shape, tasks["cost"].device
+        noise = torch.rand(self.stages, count, 2 + items).to(device)
+        luck = torch.rand(count, items).to(device)
+        return roll_out(
+            stage.start(tasks),
+            noise,
+            observe=partial(stage.observe, self, tasks),
+            act=act,
+            step=partial(stage.step, self, tasks, luck),
+            score=partial(stage.item_f1, tasks),
+            success_threshold=self.success_threshold,
+        )
