@@ -1,0 +1,34 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is immediate."""
+
+import os
+import sys
+
+import typer
+
+from parl_lite.cli.steps import steps
+from parl_lite.cli.training import check_device, sweep, train
+from parl_lite.tables import printable
+
+app = typer.Typer(
+    help="Train an orchestrator of frozen subagents with PARL, or count the critical steps of a trace.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (train, sweep, steps, check_device):
+    app.command()(command)
+
+
+def main() -> None:
+    """Bad input ends with status 2 and one line. Any other error is our bug, and shows its traceback."""
+    try:
+        app(prog_name="parl-lite")
+    except Exception as error:
+        from parl_lite.usercode import blame
+
+        message = blame(error) or (str(error) if isinstance(error, ValueError | OSError) else None)
+        if message is None or os.environ.get("PARL_LITE_TRACEBACK"):
+            raise
+        print(f"Error: {printable(message)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,123 @@
+"""`parl-lite train`, `sweep` and `check-device`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from parl_lite.tables import format_table, printable
+
+PRESETS = "parl (the default), outcome-only, instantiation-only, constant, open-parl or phased."
+
+Config = Annotated[Path | None, Argument(metavar="[CONFIG.toml]", help="A file of settings.")]
+Out = Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the results.")]
+World = Annotated[
+    str | None, Option(metavar="NAME|FILE.py:NAME", help="search (the default), reading or yours.")
+]
+Reward = Annotated[str | None, Option(metavar="FILE.py:NAME", help="Your own reward(episodes, progress).")]
+Pairs = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
+Seed = Annotated[int | None, Option(metavar="N", help="The seed, or a sweep's first; 0 by default.")]
+Device = Annotated[str | None, Option(metavar="auto|cpu|cuda|mps", help="auto takes a GPU if there is one.")]
+Resume = Annotated[bool, Option("--resume", help="Continue what was interrupted in DIR.")]
+
+
+def train(
+    out: Out,
+    config: Config = None,
+    world: World = None,
+    reward: Reward = None,
+    preset: Annotated[str | None, Option(metavar="NAME", help=PRESETS)] = None,
+    pairs: Pairs = None,
+    seed: Seed = None,
+    device: Device = None,
+    resume: Resume = False,
+) -> None:
+    """Train one orchestrator and score it beside the baselines."""
+    with _resumable():
+        from parl_lite.experiments.report import score_table
+        from parl_lite.experiments.run import FIGURE, carry_out
+
+        settings = _settings(
+            config, pairs, world=world, reward=reward, preset=preset, seed=seed, device=device
+        )
+        run = carry_out(settings, out, resume=resume, progress=True)
+    print(f"{score_table([run])}\n\nFigure: {out / FIGURE}")
+
+
+def sweep(
+    out: Out,
+    config: Config = None,
+    world: World = None,
+    reward: Reward = None,
+    preset: Annotated[list[str] | None, Option(metavar="NAME", help=f"{PRESETS} Repeatable.")] = None,
+    pairs: Pairs = None,
+    grid: Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help="Values to try. Repeatable.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="How many seeds; 3 by default.")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    resume: Resume = False,
+) -> None:
+    """Train presets, grids and seeds on all cores, with 95% intervals."""
+    with _resumable():
+        from parl_lite.experiments import given, sweeps
+        from parl_lite.experiments.report import score_table
+
+        settings = _settings(config, pairs, world=world, reward=reward, seed=seed, device=device)
+        points = given.from_grid(grid or [])
+        result = sweeps.sweep(
+            out,
+            presets=preset or (),
+            grid=points,
+            seeds=seeds,
+            settings=settings,
+            resume=resume,
+            progress=True,
+        )
+    if result.runs:
+        print(f"{score_table(result.runs)}\n\nResults: {out / sweeps.RESULTS}")
+    if (out / sweeps.FIGURE).exists():
+        print(f"Figure: {out / sweeps.FIGURE}")
+    for name, error in result.failures.items():
+        print(f"Run {name} failed: {printable(error)}", file=sys.stderr)
+    if result.failures:
+        raise typer.Exit(1)
+
+
+def check_device(device: Device = None) -> None:
+    """Check that a GPU computes what the CPU does."""
+    import torch
+
+    from parl_lite.experiments.device_check import compare_with_cpu
+    from parl_lite.experiments.plan import make_plan
+
+    chosen = make_plan({"device": device or "auto"}).device
+    if chosen.type == "cpu" and device != "cpu":
+        raise ValueError("this PyTorch finds no GPU on this machine, so there is nothing to check")
+    name = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else chosen.type
+    print(f"{name} against the CPU, on PyTorch {torch.__version__}")
+    checks = list(compare_with_cpu(chosen))
+    rows = [(c.what, f"{c.difference:.2g}", f"{c.allowed:g}", "ok" if c.passed else "FAILED") for c in checks]
+    print(format_table(("", "difference", "allowed", ""), rows))
+    if not all(check.passed for check in checks):
+        raise typer.Exit(1)
+
+
+def _settings(config: Path | None, pairs: list[str] | None, **options: Any) -> dict[str, Any]:
+    """Later wins: the file, the options, `--set`."""
+    from parl_lite.experiments import given
+
+    chosen = {name: value for name, value in options.items() if value is not None}
+    return (given.from_file(config) if config else {}) | chosen | given.from_pairs(pairs or [])
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. To continue, run the same command with --resume.", file=sys.stderr)
+        raise typer.Exit(130) from None

@@ -1,0 +1,48 @@
+"""Finding a world or a reward by name: a built-in one, or `file.py:name`."""
+
+import inspect
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from parl_lite.experiments.settings import unknown
+from parl_lite.usercode import run_file
+
+WORLDS = {"search": "SearchWorld", "reading": "ReadingWorld"}
+
+
+class Found(NamedTuple):
+    value: Any
+    name: str  # as the run records it
+    file: Path | None = None
+
+
+def names_a_file(spec: Any) -> bool:
+    return isinstance(spec, str) and (":" in spec or spec.endswith(".py"))
+
+
+def find_world(spec: Any) -> Found:
+    if not isinstance(spec, str) or names_a_file(spec):
+        return find_own(spec)
+    if spec not in WORLDS:
+        raise unknown("world", spec, WORLDS)
+    try:
+        return Found(getattr(import_module(f"parl_lite.worlds.{spec}.world"), WORLDS[spec]), spec)
+    except ModuleNotFoundError as error:
+        install = 'in a clone of parl-lite, run: pip install ".[models]"'
+        raise ValueError(f"the {spec} world needs {error.name}; {install}") from error
+
+
+def find_own(spec: Any) -> Found:
+    """`file.py:name`, or the object itself."""
+    if not isinstance(spec, str):
+        return Found(spec, getattr(spec, "__name__", type(spec).__name__))
+    file, _, name = spec.rpartition(":")
+    if not file or not name.isidentifier():
+        raise ValueError(f"write {spec!r} as FILE.py:NAME, with the name of a class or function in that file")
+    path = Path(file).expanduser().resolve()
+    module = run_file(path)
+    if not hasattr(module, name):
+        own = [n for n, value in vars(module).items() if inspect.getmodule(value) is module]
+        raise unknown(f"name in {path.name}", name, own)
+    return Found(getattr(module, name), f"{path}:{name}", path)

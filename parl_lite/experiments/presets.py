@@ -1,0 +1,56 @@
+"""Named arms of the experiment, and the reward that a run's settings describe."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from parl_lite.experiments.settings import Settings
+from parl_lite.rewards import ConvexReward, StagedReward
+from parl_lite.schedules import Constant, Cosine, Linear, Phases, Schedule
+
+# Aegir's (λ1, λ2) are (0.3, 0.1), then (0.1, 0.3), then (0.05, 0.05). Equal lengths are our choice.
+AEGIR_PARALLEL, AEGIR_FINISH = (0.3, 0.1, 0.05), (0.1, 0.3, 0.05)
+
+
+@dataclass(frozen=True)
+class Preset:
+    #: Held at 0 whatever else is set, so that one sweep can give all its arms another pair of λ values.
+    off: tuple[str, ...] = ()
+    #: Defaults, which any setting overrides.
+    brings: dict[str, Any] = field(default_factory=dict)
+
+
+PRESETS = {
+    "outcome-only": Preset(off=("lambda_parallel", "lambda_finish", "anneal")),
+    "instantiation-only": Preset(off=("lambda_finish", "anneal")),
+    "constant": Preset(off=("anneal",)),
+    "parl": Preset(),
+    "open-parl": Preset(brings={"reward": "convex", "lambda_parallel": 0.1, "anneal": 1.0}),
+    "phased": Preset(
+        brings={
+            "schedule": "phases",
+            "lambda_parallel": AEGIR_PARALLEL[0],
+            "lambda_finish": AEGIR_FINISH[0],
+            "anneal": 1.0,
+        }
+    ),
+}
+
+
+def staged(settings: Settings) -> StagedReward:
+    schedules = _schedule(settings, AEGIR_PARALLEL), _schedule(settings, AEGIR_FINISH)
+    return StagedReward(settings.lambda_parallel, settings.lambda_finish, schedules, settings.subagent_cap)
+
+
+def convex(settings: Settings) -> ConvexReward:
+    return ConvexReward(settings.lambda_parallel, _schedule(settings, AEGIR_PARALLEL), settings.subagent_cap)
+
+
+REWARDS = {"staged": staged, "convex": convex}
+
+
+def _schedule(settings: Settings, phases: tuple[float, ...]) -> Schedule:
+    if settings.anneal == 0:
+        return Constant()
+    if settings.schedule == "phases":
+        return Phases([level / phases[0] for level in phases], settings.anneal)
+    return Linear(settings.anneal) if settings.schedule == "linear" else Cosine(settings.anneal)

@@ -1,0 +1,102 @@
+"""The settings that every world shares, and the checks that every setting goes through."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
+
+from parl_lite.rewards import DEFAULT_CAP
+
+MOST_EPISODES = 65_536  # in one update
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Checked(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        coerce_numbers_to_str=True,
+        protected_namespaces=(),
+    )
+
+
+class Settings(Checked):
+    """The book's page on settings says what each one means."""
+
+    preset: str = "parl"
+    seed: int = Field(0, ge=0, lt=2**63)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    threads: int = Field(1, ge=1, le=1_024)
+
+    steps: int = Field(300, ge=1, le=1_000_000)
+    tasks: int = Field(16, ge=1)
+    group_size: int = Field(8, ge=2)
+    eval_tasks: int = Field(1_500, ge=1, le=1_000_000)
+
+    lambda_parallel: float = Field(1.0, ge=0, le=1_000)
+    lambda_finish: float = Field(1.0, ge=0, le=1_000)
+    anneal: float = Field(0.4, ge=0, le=1)
+    schedule: Literal["linear", "cosine", "phases"] = "linear"
+    subagent_cap: int = Field(DEFAULT_CAP, ge=1)
+
+    learning_rate: float = Field(0.01, gt=0, le=10)
+    epochs: int = Field(2, ge=1, le=100)
+    clip: Literal["k2.5", "ppo"] = "k2.5"
+    alpha: float = Field(0.8, gt=0, le=1)
+    beta: float = Field(1.25, ge=1)
+    tau: float = Field(0.0, ge=0, le=1_000)
+    normalize: bool = False
+    entropy: float = Field(0.0, ge=0, le=1_000)
+
+    @model_validator(mode="after")
+    def _batch_fits(self) -> Self:
+        if self.tasks * self.group_size > MOST_EPISODES:
+            raise ValueError(f"tasks × group_size is past the limit of {MOST_EPISODES:,} episodes an update")
+        return self
+
+
+def settings_of(make_world: Callable[..., Any]) -> type[Checked]:
+    """A world's settings are its constructor's arguments. One with no annotation takes its default's type."""
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(make_world, eval_str=True).parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        if name in (*Settings.model_fields, "world", "reward", "out", "resume", "progress"):
+            raise ValueError(f"the world has a setting named {name}, which is the trainer's: rename it")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        guess = {bool: bool, int: int | float, float: float, str: str}.get(type(default), Any)
+        fields[name] = (guess if parameter.annotation is parameter.empty else parameter.annotation, default)
+    return create_model("WorldSettings", __base__=Checked, **fields)
+
+
+def validate(model: type[Model], given: Mapping[str, Any]) -> Model:
+    """Check those of the given settings that belong to `model`."""
+    values = {name: value for name, value in given.items() if name in model.model_fields}
+    for name, value in values.items():
+        if isinstance(value, bool) and model.model_fields[name].annotation in (int, float):
+            raise ValueError(f"{name}={value}: should be a number")
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise ValueError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(problem: Any) -> str:
+    if not problem["loc"]:
+        return str(problem["ctx"]["error"])
+    if problem["type"] == "missing":
+        return f"the setting {problem['loc'][0]} needs a value"
+    return f"{problem['loc'][0]}={problem['input']}: {problem['msg'].removeprefix('Input ')}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> ValueError:
+    """The error for a misspelt name: it offers the nearest, or else all of them."""
+    known = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.55)
+    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(known) or 'none'}"
+    return ValueError(f"unknown {kind} {name!r}; {hint}")

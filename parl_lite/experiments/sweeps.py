@@ -1,0 +1,134 @@
+"""Many runs, over presets, a grid of settings and seeds, on all local cores."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from parl_lite.evaluation import SCORES, Scores
+from parl_lite.experiments.arms import Arm, make_arms, refuse_other_arms, stored_arms
+from parl_lite.experiments.checkpoints import LOG
+from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
+from parl_lite.experiments.run import FIGURE, SUMMARY, set_up
+from parl_lite.experiments.workers import run_all
+from parl_lite.files import write_atomically
+from parl_lite.progress import progress_bar
+from parl_lite.viz.curves import MOST_ARMS, learning_curves
+from parl_lite.viz.style import save
+
+RECORD, RESULTS = "sweep.json", "results.csv"
+
+
+@dataclass(frozen=True, repr=False)
+class SavedRun:
+    """A finished run of a sweep, as its folder has it."""
+
+    folder: Path
+    label: str  #: its preset and its place in the grid
+    point: dict[str, Any]  #: the grid's settings
+    config: dict[str, Any]
+    eval: Scores
+    baselines: dict[str, Scores]
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in (self.folder / LOG).read_bytes().splitlines()]
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """A finished sweep."""
+
+    runs: list[SavedRun]  #: each has `label`, `config`, `metrics`, `eval` and `baselines`, like a `Run`
+    failures: dict[str, str]  #: the error of each run that had one, by the name of its folder
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each run: `preset`, `seed`, the grid's keys and the four scores."""
+        return pd.DataFrame(
+            {"preset": run.config["preset"], "seed": run.config["seed"], **run.point}
+            | {score: run.eval[score] for score in SCORES}
+            for run in self.runs
+        )
+
+
+def sweep(
+    out: str | os.PathLike[str],
+    *,
+    presets: Sequence[str] = (),
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    seeds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    progress: bool = False,
+) -> Sweep:
+    """Run each preset at each point of the grid, for `seeds` seeds (3 unless given), into the folder `out`.
+
+    `settings` apply to every run, and the seeds count up from its `seed`. The runs are in new processes, so
+    a script must call this under `if __name__ == "__main__":`.
+    """
+    out, settings = Path(out), settings or {}
+    stored = read_record(out / RECORD) if resume else None
+    if seeds is None:
+        seeds = stored["seeds"] if stored else 3
+    if stored and not presets and not grid:
+        arms = stored_arms(stored, settings)
+    else:
+        arms = make_arms(presets, grid or {}, seeds, settings)
+    if stored:
+        refuse_other_arms(out, stored, arms, seeds)
+    for note in dict.fromkeys(note for arm in arms for note in arm.plan.notes):
+        print(note, file=sys.stderr)
+
+    places = {
+        out / "runs" / f"{number}-{arm.plan.settings.preset}-seed{seed}": (arm, seed)
+        for number, arm in enumerate(arms, 1)
+        for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds)
+    }
+    with claim(out, RECORD, resume):
+        with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
+            for arm in arms:
+                set_up(arm.plan)  # a fault shows once, here, and a world's cache is filled once
+        result = _run_what_is_missing(out, places, progress)
+        if result.runs and len(arms) <= MOST_ARMS:
+            save(learning_curves(result.runs), out / FIGURE)
+    return result
+
+
+def _run_what_is_missing(out: Path, places: dict[Path, tuple[Arm, int]], progress: bool) -> Sweep:
+    done = {folder: _load(folder, arm) for folder, (arm, _) in places.items() if (folder / SUMMARY).exists()}
+    jobs = {
+        folder: arm.plan.config | {"seed": s} for folder, (arm, s) in places.items() if folder not in done
+    }
+    on_gpu = any(arm.plan.device.type != "cpu" for arm, _ in places.values())
+    failures = {}
+    try:
+        with progress_bar("runs", len(places), progress) as report:
+            report(len(done))
+            for folder, error in run_all(jobs, on_gpu):
+                if error:
+                    failures[folder.name] = error
+                else:
+                    done[folder] = _load(folder, places[folder][0])
+                report(len(done) + len(failures))
+    finally:  # an interrupted sweep still lists what it finished
+        result = Sweep([done[folder] for folder in places if folder in done], failures)
+        if result.runs:
+            write_atomically(out / RESULTS, result.results.map(_as_text).to_csv(index=False).encode())
+    return result
+
+
+def _load(folder: Path, arm: Arm) -> SavedRun:
+    summary = read_record(folder / SUMMARY)
+    assert summary is not None
+    return SavedRun(folder, arm.label, arm.point, summary["config"], summary["eval"], summary["baselines"])
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

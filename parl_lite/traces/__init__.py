@@ -1,0 +1,1 @@
+"""Traces of any agent system: reading them, and counting their critical steps."""

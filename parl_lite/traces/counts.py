@@ -1,0 +1,67 @@
+"""Step counts as people write them: 2.5, 2,5, 1,234.5, 1.234,5 and 1 234."""
+
+import math
+import re
+from collections.abc import Sequence
+
+# By decimal mark: digits that are plain or grouped in threes, then an optional fraction and exponent.
+NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other}'\u2019 \xa0\u202f]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+LARGEST = 1e15  # past this a sum of whole steps is no longer exact
+
+
+def parse_counts(texts: Sequence[str], lines: Sequence[int], delimiter: str | None) -> list[float]:
+    """`lines` are where each text first stands, for the error."""
+    mark = _decimal_mark(texts, lines, delimiter)
+    counts = []
+    for text, line in zip(texts, lines, strict=True):
+        count = _number(text, mark)
+        if count is None:
+            count = _number(text, "," if mark == "." else ".")  # a file that mixes 2.5 and 2,5
+        if count is None:
+            problem = f"is {text[:40]!r}, which is not a number" if text else "is missing"
+            raise ValueError(f"line {line}: the step count {problem}")
+        if not 0 <= count <= LARGEST:
+            problem = "is negative" if count < 0 else f"is past the limit of {LARGEST:g}"
+            raise ValueError(f"line {line}: the step count {text[:40]} {problem}")
+        counts.append(count)
+    return counts
+
+
+def _number(text: str, mark: str) -> float | None:
+    if not text.isascii() or not text.replace(mark, "", 1).isdigit():
+        if not NUMBER[mark].fullmatch(text):
+            return None
+        text = re.sub(rf"[^\deE+\-{mark}]", "", text)
+    try:
+        count = float(text.replace(mark, "."))
+    except ValueError:
+        return None
+    return None if math.isnan(count) else count
+
+
+def _decimal_mark(texts: Sequence[str], lines: Sequence[int], delimiter: str | None) -> str:
+    """What a value such as 1,250 means. The file's other values tell, or else its delimiter may."""
+    usual = "," if delimiter == ";" else "."
+    other = "." if usual == "," else ","
+    if not any(other in text for text in texts):
+        return usual
+    proven, doubtful = set(), None
+    for text, line in zip(texts, lines, strict=True):
+        if "." in text or "," in text:
+            marks = [mark for mark in NUMBER if NUMBER[mark].fullmatch(text)]
+            if len(marks) == 1:
+                proven.add(marks[0])
+            elif marks and other in text:
+                doubtful = doubtful or (text, line)
+    if len(proven) == 1:
+        return proven.pop()
+    if doubtful:
+        text, line = doubtful
+        meanings = f"{text.replace(other, '')} or {text.replace(other, usual)}"
+        raise ValueError(f"line {line}: the step count {text} could mean {meanings}; write one of those")
+    return usual

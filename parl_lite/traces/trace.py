@@ -1,0 +1,100 @@
+"""A trace as a table, and each episode's critical steps."""
+
+import re
+import unicodedata
+from array import array
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from parl_lite.files import open_text
+from parl_lite.traces.counts import parse_counts
+from parl_lite.traces.rows import FIELDS, Row, read_rows
+
+MAIN = "main"
+LIMIT_MB, LIMIT_LINES = 500, 5_000_000
+DIGITS = re.compile(r"(\d+)")
+
+
+def read_trace(path: Path) -> pd.DataFrame:
+    """A row for each (episode, stage, agent), in that order, with its steps added up."""
+    file = open_text(path, LIMIT_MB, LIMIT_LINES)
+    try:
+        with file:
+            rows, delimiter = read_rows(file)
+            lines, columns = _gather(rows)
+        table = {}
+        for field, (texts, codes) in zip(FIELDS, columns, strict=True):
+            first_lines = lines[np.unique(codes, return_index=True)[1]].tolist()
+            texts = [text.strip() for text in texts]
+            if field == "steps":
+                steps = np.array(parse_counts(texts, first_lines, delimiter))[codes]
+            elif "" in texts:
+                raise ValueError(f"line {first_lines[texts.index('')]}: the {field} is missing")
+            else:
+                table[field] = _categories(texts, codes, {"stage": _stage, "agent": _agent}.get(field, str))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    return pd.DataFrame(table).assign(steps=steps).groupby(list(table), observed=True, as_index=False).sum()
+
+
+def summarise(trace: pd.DataFrame) -> pd.DataFrame:
+    """A row for each episode: `episode`, `critical_steps`, `total_steps` and `subagents`."""
+    is_main = trace["agent"] == MAIN
+    parts = trace.assign(main=trace["steps"] * is_main, sub=trace["steps"] * ~is_main, subagents=~is_main)
+    stages = parts.groupby(["episode", "stage"], observed=True).agg(
+        main=("main", "sum"),
+        slowest=("sub", "max"),
+        total_steps=("steps", "sum"),
+        subagents=("subagents", "sum"),
+    )
+    stages.insert(0, "critical_steps", stages.pop("main") + stages.pop("slowest"))
+    return stages.groupby("episode", observed=True).sum().reset_index()
+
+
+def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
+    """Line numbers, and for each field its distinct texts and every row's index into them."""
+    numbers = array("i")
+    episodes: dict[str, int] = {}
+    stages: dict[str, int] = {}
+    agents: dict[str, int] = {}
+    counts: dict[str, int] = {}
+    for line, (episode, stage, agent, steps) in rows:
+        numbers.extend((
+            line,
+            episodes.setdefault(episode, len(episodes)),
+            stages.setdefault(stage, len(stages)),
+            agents.setdefault(agent, len(agents)),
+            counts.setdefault(steps, len(counts)),
+        ))  # fmt: skip
+    if not numbers:
+        raise ValueError("there are no rows under the header")
+    lines, *codes = np.asarray(numbers).reshape(-1, 5).T
+    return lines, list(zip(map(list, (episodes, stages, agents, counts)), codes, strict=True))
+
+
+def _categories(texts: list[str], codes: np.ndarray, spell: Callable[[str], str]) -> pd.Categorical:
+    """Names in natural order, so that 2 comes before 10 and the order of the rows does not matter."""
+    names = [spell(text if text.isascii() else unicodedata.normalize("NFC", text)) for text in texts]
+    ordered = sorted(sorted(set(names)), key=_natural)
+    position = {name: i for i, name in enumerate(ordered)}
+    renumbered = np.array([position[name] for name in names])[codes]
+    return pd.Categorical.from_codes(renumbered, pd.Index(ordered, dtype=object))
+
+
+def _natural(name: str) -> str:
+    parts = DIGITS.split(name)
+    parts[1::2] = [f"{len(digits):02}{digits}" for digits in parts[1::2]]
+    return "".join(parts)
+
+
+def _stage(text: str) -> str:
+    """A spreadsheet may write stage 1 as 01, 1.0 or 1,00."""
+    whole = re.fullmatch(r"0*(\d+)(?:[.,]0*)?", text)
+    return whole[1] if whole else text
+
+
+def _agent(text: str) -> str:
+    return MAIN if text.casefold() == MAIN else text

@@ -1,0 +1,98 @@
+"""Learning curves: a line for each arm, with the spread over its seeds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from parl_lite.viz.style import ARM_COLOURS, GREY, PALETTE, Figure, tidy
+
+MOST_ARMS = len(PALETTE)
+TITLES = {
+    "f1": "task F1",
+    "subagents": "subagents a task",
+    "finish_rate": "finish rate",
+    "critical_steps": "critical steps",
+}
+SMOOTH_OVER = 20  # each point is a mean over this fraction of training
+FEWEST_SUBAGENTS = 0.5  # a task; below that a finish rate is noise
+
+Label = tuple[float, str, str]  # height, text, colour
+
+
+def learning_curves(runs: Sequence[Any], scores: Sequence[str] = tuple(TITLES)) -> Figure:
+    """A matplotlib figure with a panel for each score, over the training batches of `runs`.
+
+    Runs with one label are one arm: its line is their smoothed mean, and its band their range. Dashed lines
+    are the held-out scores of those baselines on which all the runs agree.
+    """
+    if not runs or not scores or not set(scores) <= set(TITLES):
+        raise ValueError(f"learning_curves needs at least one run, and scores from: {', '.join(TITLES)}")
+    arms = defaultdict(list)
+    for run in runs:
+        arms[run.label].append(_smoothed(pd.DataFrame(run.metrics).set_index("update")))
+    if len(arms) > MOST_ARMS:
+        raise ValueError(f"{len(arms)} arms are too many to tell apart; the limit is {MOST_ARMS}")
+    spare = (colour for colour in PALETTE if colour not in [ARM_COLOURS.get(name) for name in arms])
+    colours = {name: ARM_COLOURS.get(name) or next(spare) for name in arms}
+    shared = {n: s for n, s in runs[0].baselines.items() if all(r.baselines.get(n) == s for r in runs)}
+
+    figure = Figure(5.2 + 0.075 * max(map(len, arms)), 0.5 + 2.1 * len(scores))
+    panels = figure.subplots(len(scores), 1, sharex=True, squeeze=False)[:, 0]
+    for axes, score in zip(panels, scores, strict=True):
+        labels: list[Label] = []
+        for name, logs in arms.items():
+            seeds = pd.concat([log[score] for log in logs], axis=1)
+            mean = seeds.mean(axis=1)
+            axes.fill_between(
+                seeds.index, seeds.min(axis=1), seeds.max(axis=1), color=colours[name], alpha=0.2, lw=0
+            )
+            axes.plot(mean, color=colours[name], lw=1.8, marker="o" if len(mean) == 1 else "")
+            if pd.notna(mean.iloc[-1]):
+                labels.append((mean.iloc[-1], name, colours[name]))
+        for name, baseline in shared.items():
+            if baseline[score] is not None:
+                axes.axhline(baseline[score], color=GREY, lw=0.8, ls="--", zorder=0)
+                labels.append((baseline[score], name, GREY))
+        axes.set_ylabel(TITLES[score])
+        axes.margins(x=0)
+        tidy(axes)
+        _label_lines(axes, labels)
+    seeds_each = max(map(len, arms.values()))
+    panels[-1].set_xlabel("update" if seeds_each == 1 else f"update (mean and range of {seeds_each} seeds)")
+    figure.align_ylabels()
+    return figure
+
+
+def _smoothed(log: pd.DataFrame) -> pd.DataFrame:
+    columns = log[["f1", "critical_steps", "subagents", "finished"]]
+    smooth = columns.rolling(max(len(log) // SMOOTH_OVER, 1), min_periods=1, center=True).mean()
+    rate = smooth["finished"] / smooth["subagents"].where(smooth["subagents"] >= FEWEST_SUBAGENTS)
+    return smooth.assign(finish_rate=rate)
+
+
+def _label_lines(axes: Axes, labels: list[Label]) -> None:
+    """Names beside the lines' ends, moved apart just enough not to overlap."""
+    low, high = axes.get_ylim()
+    labels, gap = sorted(labels), min(0.085, 1 / max(len(labels), 1))
+    wanted = [(value - low) / (high - low) for value, _, _ in labels]
+    heights = list(wanted)
+    for i in range(1, len(heights)):
+        heights[i] = max(heights[i], heights[i - 1] + gap)
+    for i in reversed(range(len(heights))):
+        heights[i] = min(heights[i], heights[i + 1] - gap if i + 1 < len(heights) else 0.97)
+    for (_, text, colour), end, height in zip(labels, wanted, heights, strict=True):
+        axes.annotate(
+            text,
+            (1, end),
+            (1.04, height),
+            xycoords="axes fraction",
+            color=colour,
+            fontsize=9,
+            fontweight="normal" if colour == GREY else "bold",
+            va="center",
+            parse_math=False,
+            arrowprops={"arrowstyle": "-", "color": colour, "lw": 0.6, "relpos": (0, 0.5), "shrinkB": 0},
+        )

@@ -1,0 +1,77 @@
+"""A Gantt chart of a trace, with the critical path marked."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from parl_lite.tables import printable
+from parl_lite.traces.trace import MAIN
+from parl_lite.viz.style import SKY, VERMILION, Figure, tidy
+
+MOST_EPISODES, MOST_BARS = 6, 20_000
+MOST_NAMES = 24  # rows; past this they are too thin to name
+
+
+def schedule(episode: pd.DataFrame) -> pd.DataFrame:
+    """One episode's rows, in order of stage, with when each starts and whether it is on the critical path.
+
+    In a stage the orchestrator goes first, and then its subagents all start together.
+    """
+    is_main, stage = episode["agent"] == MAIN, episode["stage"]
+    main = (episode["steps"] * is_main).groupby(stage, observed=True)
+    sub = (episode["steps"] * ~is_main).groupby(stage, observed=True)
+    length = main.sum() + sub.max()
+    opens = (length.cumsum() - length).reindex(stage).to_numpy()
+    return episode.assign(
+        start=opens + main.transform("sum") * ~is_main, critical=is_main | episode.index.isin(sub.idxmax())
+    )
+
+
+def gantt(trace: pd.DataFrame) -> Figure:
+    """A panel for each of the first few episodes."""
+    names = trace["episode"].unique()
+    episodes = [trace[trace["episode"] == name] for name in names[:MOST_EPISODES]]
+    if sum(map(len, episodes)) > MOST_BARS:
+        raise ValueError(f"the chart would be past the limit of {MOST_BARS:,} bars; choose a shorter episode")
+    heights = [1.0 + 0.24 * min(episode["agent"].nunique(), MOST_NAMES) for episode in episodes]
+    figure = Figure(6.8, 0.6 + sum(heights))
+    panels = figure.subplots(len(episodes), 1, squeeze=False, height_ratios=[h - 0.8 for h in heights])[:, 0]
+    for axes, episode in zip(panels, episodes, strict=True):
+        _draw(axes, schedule(episode))
+    key = [
+        Patch(color=VERMILION, label="on the critical path"),
+        Patch(color=SKY, label="in parallel with it"),
+    ]
+    figure.legend(handles=key, loc="outside lower center", ncols=2, frameon=False)
+    if len(names) > len(episodes):
+        figure.suptitle(f"The first {len(episodes)} of {len(names):,} episodes")
+    return figure
+
+
+def _draw(axes: Axes, bars: pd.DataFrame) -> None:
+    agents = sorted(bars["agent"].unique(), key=lambda agent: agent != MAIN)
+    row = bars["agent"].astype(object).map({agent: i for i, agent in enumerate(agents)})
+    named = len(agents) <= MOST_NAMES
+    for critical, colour in ((False, SKY), (True, VERMILION)):
+        part = bars["critical"] == critical
+        width = 9 if named else max(9 * MOST_NAMES / len(agents), 2 if critical else 0.3)
+        start = bars["start"][part]
+        axes.hlines(row[part], start, start + bars["steps"][part], colour, lw=width)
+    opens = bars.groupby("stage", observed=True)["start"].min()
+    if len(opens) <= 100:
+        axes.vlines(opens[1:], -0.7, len(agents), "0.75", lw=0.6, zorder=0)
+
+    shown = range(0, len(agents), 1 if named else len(agents) // 10)
+    axes.set_yticks(shown, [_short(agents[i], 22) for i in shown], parse_math=False, fontsize=9)
+    critical_steps, total_steps = bars["steps"][bars["critical"]].sum(), bars["steps"].sum()
+    title = (
+        f"Episode {_short(bars['episode'].iloc[0], 22)}: {critical_steps:g} critical steps of {total_steps:g}"
+    )
+    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
+    axes.set(xlabel="steps", xlim=(0, critical_steps or 1), ylim=(len(agents) - 0.3, -0.7))
+    tidy(axes)
+
+
+def _short(name: str, length: int) -> str:
+    name = printable(name)
+    return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-length // 2 :]}"

@@ -1,0 +1,27 @@
+"""Data sets, fetched on first use and checked against a hash."""
+
+import os
+from pathlib import Path
+
+import pooch
+
+from parl_lite.files import sha256
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("PARL_LITE_CACHE") or pooch.os_cache("parl-lite"))
+
+
+def fetch(name: str, url: str, digest: str) -> Path:
+    """The file `name` of the folder `PARL_LITE_DATA` if that is set, and else of the user's cache."""
+    if folder := os.environ.get("PARL_LITE_DATA"):
+        path = Path(folder, name)
+        if sha256(path) != digest:
+            raise ValueError(f"{path}, under PARL_LITE_DATA, differs from the published file at {url}")
+        return path
+    path = cache_folder() / name
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{digest}", fname=path.name, path=path.parent))
+    except OSError as error:
+        advice = f"download it yourself as FOLDER/{name} and set PARL_LITE_DATA=FOLDER"
+        raise ValueError(f"cannot download {url} ({type(error).__name__}); {advice}") from error

@@ -1,0 +1,1 @@
+"""The reading world: real questions, answered by a real frozen model."""

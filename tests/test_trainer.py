@@ -1,0 +1,119 @@
+import copy
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parameters_to_vector
+
+from parl_lite import train
+from parl_lite.experiments.plan import make_plan
+from parl_lite.seeding import seeded
+
+QUICK = dict(steps=5, eval_tasks=50, device="cpu")
+
+
+def weights(run):
+    return parameters_to_vector(run.policy.parameters())
+
+
+def column(run, name):
+    return [row[name] for row in run.metrics]
+
+
+def test_one_seed_twice_is_identical_and_another_differs():
+    first, again, other = (train("search", seed=seed, **QUICK) for seed in (3, 3, 4))
+    assert torch.equal(weights(first), weights(again))
+    assert (first.metrics, first.eval) == (again.metrics, again.eval)
+    assert first.metrics != other.metrics
+    assert first.baselines == other.baselines
+
+
+def test_the_callers_random_numbers_and_threads_are_left_alone():
+    def draw():
+        return random.random(), np.random.rand(), torch.rand(1).item(), torch.get_num_threads()
+
+    with seeded(1, 1):
+        expected = draw()
+    with seeded(1, 1):
+        train(**QUICK)
+        assert draw() == expected
+
+
+def test_training_and_evaluation_never_share_a_stream():
+    def stream(*key):
+        with seeded(*key):
+            return torch.initial_seed()
+
+    training = {stream(seed, update) for seed in range(5) for update in range(50)}
+    assert len(training) == 250
+    assert not training & {stream(0, batch, True) for batch in range(50)}
+
+
+def test_a_group_of_one_is_refused_at_the_start():
+    with pytest.raises(ValueError, match="group_size=1"):
+        train(group_size=1)
+
+
+def test_a_stalled_run_says_that_its_groups_are_tied():
+    stalled = train(reward=lambda episodes, progress: torch.full_like(episodes.performance, 0.35), **QUICK)
+    assert column(stalled, "tied_groups") == [1] * 5
+    assert torch.equal(weights(stalled), parameters_to_vector(make_plan(QUICK).trainer().policy.parameters()))
+    assert max(column(train(**QUICK), "tied_groups")) < 0.5
+
+
+def test_the_clip_acts_only_from_the_second_pass():
+    assert column(train(epochs=1, learning_rate=0.1, **QUICK), "clip_fraction") == [0] * 5
+    assert max(column(train(epochs=2, learning_rate=0.1, **QUICK), "clip_fraction")) > 0.05
+
+
+@pytest.mark.parametrize(
+    "setting", [{"clip": "ppo"}, {"alpha": 0.99}, {"beta": 1.01}, {"tau": 5}, {"normalize": True}], ids=str
+)
+def test_each_setting_of_the_loss_reaches_it(setting):
+    fast = QUICK | {"learning_rate": 0.1}
+    assert not torch.equal(weights(train(**fast, **setting)), weights(train(**fast)))
+
+
+def test_an_entropy_bonus_keeps_the_policy_undecided():
+    plain, bonus = (train(entropy=entropy, **QUICK | {"steps": 30}) for entropy in (0, 1))
+    assert bonus.metrics[-1]["entropy"] > plain.metrics[-1]["entropy"] + 0.1
+
+
+@pytest.mark.parametrize("inside_the_policy", [False, True])
+def test_subagent_networks_stay_frozen_and_outside_the_loss(errands, inside_the_policy):
+    class WithNetworks(type(make_plan({"world": f"{errands}:Errands"}).world)):
+        subagent = nn.Linear(1, 1).requires_grad_(not inside_the_policy)
+
+        def build_policy(self):
+            policy = super().build_policy()
+            if inside_the_policy:
+                policy.subagent = self.subagent
+            return policy
+
+        def rollout(self, policy, tasks):
+            report = self.subagent(tasks["errands"]).sigmoid()
+            episodes = super().rollout(policy, {"errands": tasks["errands"] + report.round()})
+            return replace(episodes, performance=episodes.performance * report[:, 0])
+
+    before = copy.deepcopy(WithNetworks.subagent.state_dict())
+    trainer = make_plan({"world": WithNetworks, "device": "cpu"}).trainer()
+    for _ in range(5):
+        trainer.update()
+    assert not torch.equal(trainer.policy.weight, trainer.untrained_policy().weight)
+    torch.testing.assert_close(WithNetworks.subagent.state_dict(), before, rtol=0, atol=0)
+    assert all(parameter.grad is None for parameter in WithNetworks.subagent.parameters())
+    assert set(trainer.state_dict()["policy"]) == {"weight", "bias"}
+
+
+def test_token_weights_reach_the_loss(errands):
+    class Weightless(type(make_plan({"world": f"{errands}:Errands"}).world)):
+        def rollout(self, policy, tasks):
+            episodes = super().rollout(policy, tasks)
+            return replace(episodes, token_weights=torch.zeros_like(episodes.log_probs))
+
+    trainer = make_plan({"world": Weightless, "device": "cpu"}).trainer()
+    trainer.update()
+    assert torch.equal(trainer.policy.weight, trainer.untrained_policy().weight)
