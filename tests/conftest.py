@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -110,3 +111,8 @@ def reading_table():
     columns = dict(bm25=9 * bm25.sort(descending=True).values, words=20 + 200 * words, f1=f1)
     columns |= dict(exists=exists, confidence=20 * confidence - 5, source=torch.arange(5) == 1)
     return {name: column * exists for name, column in columns.items()}
+
+
+@pytest.fixture
+def summary():
+    return lambda folder: json.loads((folder / "summary.json").read_text())

@@ -4,7 +4,15 @@ import pytest
 import torch
 from torch import tensor
 
-from parl_lite import Constant, ConvexReward, Linear, Phases, StagedReward, finish_reward, instantiation_reward
+from parl_lite import (
+    Constant,
+    ConvexReward,
+    Linear,
+    Phases,
+    StagedReward,
+    finish_reward,
+    instantiation_reward,
+)
 
 
 def test_instantiation_reward_stops_at_the_cap():

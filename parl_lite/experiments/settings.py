@@ -18,6 +18,7 @@ class Checked(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
+        validate_default=True,
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
         coerce_numbers_to_str=True,

@@ -90,7 +90,11 @@ def plain_stage(world, task, luck, state, action):
     for i, chance in chances.items():
         answered[i], right[i] = True, luck[i] < chance and (task["needs"][i] < 0 or right[task["needs"][i]])
     context += len(subagents) if delegate else main
-    return [answered, right, clock + main + max(subagents, default=0), context], (main, len(subagents), finished)
+    return [answered, right, clock + main + max(subagents, default=0), context], (
+        main,
+        len(subagents),
+        finished,
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(1, 40))

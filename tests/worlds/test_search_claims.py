@@ -30,7 +30,9 @@ def test_the_expert_is_strong(scores):
 
 
 def test_the_outcome_alone_collapses_to_serial_work(scores):
-    holds = [s["subagents"] < 0.5 and abs(s["f1"] - scores["serial"]["f1"]) <= 0.03 for s in scores["outcome-only"]]
+    holds = [
+        s["subagents"] < 0.5 and abs(s["f1"] - scores["serial"]["f1"]) <= 0.03 for s in scores["outcome-only"]
+    ]
     assert sum(holds) >= 7
 
 

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+STAMP := $(shell date +%Y%m%d-%H%M%S)
+
+# A local copy of the data sets, if there is one, stands in for their download.
+ifneq ($(wildcard ../shared/data),)
+export PARL_LITE_DATA ?= $(abspath ../shared/data)
+endif
+
+.PHONY: run reading test lint book lab bench
+
+run: .venv/.base
+	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --out runs/search-$(STAMP)
+
+reading: .venv/.base
+	$(BIN)/parl-lite train --world reading --out runs/reading-$(STAMP)
+
+test: book
+	$(BIN)/pytest
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+book: .venv/.all
+	$(BIN)/python tools/build_book.py
+
+lab: .venv/.all
+	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+
+bench: .venv/.base
+	$(BIN)/python benchmarks/costs.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl-lite needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[models]"
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[models,book,dev]"
+	@touch .venv/.base $@

@@ -1,0 +1,67 @@
+import hashlib
+import shutil
+
+import pytest
+
+from parl_lite import train
+
+
+def test_a_world_and_a_reward_from_outside_learn_and_are_hashed(cli, errands, summary, monkeypatch):
+    monkeypatch.chdir(errands.parent)
+    own = ["--world", "errands.py:Errands", "--reward", "errands.py:thrifty"]
+    assert cli("train", *own, "--set", "budget=4", "--out", "run").returncode == 0
+    record = summary(errands.parent / "run")
+    digest = hashlib.sha256(errands.read_bytes()).hexdigest()
+    assert record["provenance"]["sha256"] == {"world": digest, "reward": digest}
+    assert record["config"]["budget"] == 4
+    assert record["eval"]["f1"] > 0.85  # always alone scores 0.82, and always delegating 0.8
+
+
+def test_a_file_may_move_but_not_change_under_a_run(errands, tmp_path):
+    train(f"{errands}:Errands", steps=2, out=tmp_path / "run")
+    moved = shutil.copy(errands, tmp_path / "moved.py")
+    assert len(train(f"{moved}:Errands", out=tmp_path / "run", resume=True).metrics) == 2
+    errands.write_text(errands.read_text().replace("0.8", "0.5"))
+    with pytest.raises(ValueError, match="SHA-256 of the world file"):
+        train(out=tmp_path / "run", resume=True)
+
+
+def test_a_reward_may_be_an_object_and_import_its_neighbours(tmp_path):
+    (tmp_path / "my_weights.py").write_text("BONUS = 0.25")
+    source = "from my_weights import BONUS\nfrom parl_lite import StagedReward\nmine = StagedReward(BONUS, 0)"
+    (tmp_path / "reward.py").write_text(source)
+    run = train(reward=f"{tmp_path}/reward.py:mine", steps=2, eval_tasks=10)
+    assert (run.label, [row["lambda_parallel"] for row in run.metrics]) == ("mine", [0.25, 0.125])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("class Errands:", "class Errands", "SyntaxError"),
+        ("class Errands:", "class Errand:", "did you mean 'Errand'"),
+        ("import torch\n", "import torhc\n", "errands.py, line 6: ModuleNotFoundError"),
+        ("choice.sample()", "choise.sample()", "NameError"),
+        ("def rollout", "def play", "is no world"),
+        ("def score", "def rate", "score(episodes)"),
+        ("budget: int", "steps: int = 1, budget: int", "setting named steps"),
+        ("(count, 1)", "(1, count)", "a row for each task"),
+        ("performance=done", "performance=100 * done", "from 0 to 1"),
+        ("episodes.total_steps", "episodes.main_steps", "shape (128,), not one of shape (128, 128)"),
+        ("0.01 * episodes.total_steps", "torch.nan", "NaN"),
+        ("episodes: Episodes, progress: float", "episodes", "(episodes, progress)"),
+    ],
+)
+def test_a_fault_is_named_and_the_folder_stays_free(cli, errands, tmp_path, old, new, cause):
+    good = errands.read_text()
+    errands.write_text(good.replace(old, new))
+    command = ["train", "--world", f"{errands}:Errands", "--reward", f"{errands}:thrifty", "--set", "steps=2"]
+    result = cli(*command, "--out", tmp_path / "run")
+    assert result.returncode == 2
+    assert cause in result.stderr
+    errands.write_text(good)
+    assert cli(*command, "--out", tmp_path / "run").returncode == 0
+
+
+def test_a_reward_that_turns_to_nan_stops_the_run():
+    with pytest.raises(ValueError, match="reward is nan at update 3"):
+        train(reward=lambda e, progress: e.performance * (float("nan") if progress >= 0.5 else 1), steps=4)

@@ -1,0 +1,116 @@
+import signal
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from parl_lite import sweep, train
+from parl_lite.experiments.report import score_table
+from parl_lite.experiments.statistics import mean_and_margin
+
+SCORES = ["f1", "critical_steps", "subagents", "finish_rate"]
+GRID = ["--preset", "outcome-only", "--preset", "parl", "--grid", "budget=9,18", "--seeds", 2, "--seed", 5]
+COMMAND = [
+    "sweep",
+    *GRID,
+    "--set",
+    "steps=30",
+    "--set",
+    "eval_tasks=40",
+    "--set",
+    "budget=3",
+    "--device",
+    "cpu",
+]
+
+
+def test_the_interval_by_hand():
+    assert mean_and_margin([1, 2, 3]) == pytest.approx((2, 4.3027 / 3**0.5), abs=1e-4)
+    assert mean_and_margin([1]) == (1, None)
+
+
+def test_the_table_says_over_how_many_seeds_a_finish_rate_is_defined():
+    def run(seed, f1, finish_rate):
+        scores = dict(f1=f1, critical_steps=10, subagents=2, finish_rate=finish_rate)
+        config, baselines = (
+            {"seed": seed, "eval_tasks": 9},
+            {"serial": scores | {"f1": 0.5, "finish_rate": None}},
+        )
+        return SimpleNamespace(label="parl", config=config, eval=scores, baselines=baselines)
+
+    *_, arm, baseline = score_table([run(0, 0.7, None), run(1, 0.8, None), run(2, 0.9, 1)]).splitlines()
+    assert " ".join(arm.split()) == "parl 0.800 ± 0.248 10.0 ± 0.0 2.0 ± 0.0 1.00 (n=1)"
+    assert " ".join(baseline.split()) == "serial (baseline) 0.500 10.0 2.0 -"
+
+
+@pytest.mark.slow
+def test_a_sweep_survives_ctrl_c_and_kill_and_equals_single_runs(cli, interrupt, tmp_path):
+    def finished():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/summary.json")}
+
+    result = interrupt([*COMMAND, "--out", tmp_path], finished, signal.SIGINT, group=True)
+    assert result.returncode == 130
+    assert "Traceback" not in result.stderr
+    count = len(finished())
+    if count < 7:  # with many cores every run ends at once
+        interrupt([*COMMAND, "--out", tmp_path, "--resume"], lambda: len(finished()) > count, signal.SIGKILL)
+    before = finished()
+
+    assert "already holds results" in cli(*COMMAND, "--out", tmp_path).stderr
+    assert "steps was 30" in cli(*COMMAND, "--set", "steps=31", "--out", tmp_path, "--resume").stderr
+    assert "seeds was 2" in cli("sweep", "--seeds", 3, "--out", tmp_path, "--resume").stderr
+    result = cli("sweep", "--out", tmp_path, "--resume")
+    assert result.returncode == 0
+    assert "95% interval over 2 seeds" in result.stdout
+    assert "serial budget=9 (baseline)" in result.stdout
+    assert before.items() <= finished().items()
+    assert (tmp_path / "curves.png").exists()
+
+    results = pd.read_csv(tmp_path / "results.csv", float_precision="round_trip")
+    assert list(results) == ["preset", "seed", "budget", *SCORES]
+    runs = [
+        (preset, seed, budget) for preset in ("outcome-only", "parl") for budget in (9, 18) for seed in (5, 6)
+    ]
+    assert list(zip(results["preset"], results["seed"], results["budget"], strict=True)) == runs
+    for (preset, seed, budget), f1 in zip(runs, results["f1"], strict=True):
+        assert (
+            train(preset=preset, seed=seed, budget=budget, steps=30, eval_tasks=40, device="cpu").eval["f1"]
+            == f1
+        )
+
+
+def test_one_failed_run_is_reported_and_the_others_kept_as_text(cli, errands, tmp_path):
+    source = errands.read_text() + (
+        "\n\nclass Fragile(Errands):\n"
+        "    def __init__(self, note=''):\n"
+        "        super().__init__()\n"
+        "        self.note = note\n"
+        "    def baselines(self, untrained):\n"
+        "        return {'fails': {}, '=1+1': {}}[self.note] if self.note != 'fails' else 1 / 0\n"
+    )
+    errands.write_text(source)
+    options = ["--world", f"{errands}:Fragile", "--grid", "note=fails,=1+1", "--set", "steps=2", "--seeds", 1]
+    result = cli("sweep", *options, "--out", tmp_path / "sweep")
+    assert result.returncode == 1
+    assert "Run 1-parl-seed0 failed" in result.stderr
+    assert "ZeroDivisionError" in result.stderr
+    assert pd.read_csv(tmp_path / "sweep" / "results.csv")["note"].tolist() == ["'=1+1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"seeds": 0}, "seeds"),
+        ({"seeds": 10**6}, "limit"),
+        ({"presets": "parl"}, "list"),
+        ({"presets": ["parl", "parl"]}, "twice"),
+        ({"grid": {"seed": [1, 2]}}, "cannot be in the grid"),
+        ({"grid": {"budgte": [1, 2]}}, "did you mean 'budget'"),
+        ({"grid": {"group_size": [8, 1]}}, "group_size=1"),
+        ({"settings": {"reward": lambda episodes, progress: 0}}, "FILE.py:NAME"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_run(tmp_path, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        sweep(tmp_path / "sweep", **options)
+    assert not (tmp_path / "sweep").exists()

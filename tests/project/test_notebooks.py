@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import jupytext
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+NAMES = sorted({path.stem for pattern in ("*.py", "*.ipynb") for path in NOTEBOOKS.glob(pattern)})
+
+
+def content(notebook):
+    return [(cell.cell_type, cell.source, dict(cell.metadata)) for cell in notebook.cells]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_pair_has_not_drifted_and_holds_no_outputs(name):
+    script, notebook = (jupytext.read(NOTEBOOKS / f"{name}{suffix}") for suffix in (".py", ".ipynb"))
+    for cell in script.cells:
+        cell.metadata.pop("lines_to_next_cell", None)
+    assert content(script) == content(notebook), f"run: jupytext --sync notebooks/{name}.py"
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    assert notebook.metadata.kernelspec.display_name == "Python 3 (ipykernel)"
