@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is immediate."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,8 @@ for command in (train, sweep, steps, check_device):
 
 def main() -> None:
     """Bad input ends with status 2 and one line. Any other error is our bug, and shows its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that this console cannot spell
     try:
         app(prog_name="parl-lite")
     except Exception as error:

@@ -21,15 +21,15 @@ def steps(
     episode: Annotated[str | None, Option(metavar="NAME", help="Only this episode.")] = None,
 ) -> None:
     """Count the critical steps of each episode in a trace."""
-    from parl_lite.traces.trace import MAIN, read_trace, summarise
+    from parl_lite.traces.trace import doubts, read_trace, summarise
 
     trace = read_trace(file)
     if episode is not None:
         trace = trace[trace["episode"] == episode]
         if trace.empty:
             raise ValueError(f"{file} has no episode {episode!r}")
-    if not (trace["agent"] == MAIN).any():
-        print(f"No agent is named {MAIN}, so every agent counts as a subagent.", file=sys.stderr)
+    for doubt in doubts(trace):
+        print(doubt, file=sys.stderr)
     if plot:
         _plot(trace, plot)
 

@@ -41,7 +41,7 @@ class Settings(Checked):
 
     lambda_parallel: float = Field(1.0, ge=0, le=1_000)
     lambda_finish: float = Field(1.0, ge=0, le=1_000)
-    anneal: float = Field(0.4, ge=0, le=1)
+    anneal: float = Field(0.3, ge=0, le=1)
     schedule: Literal["linear", "cosine", "phases"] = "linear"
     subagent_cap: int = Field(DEFAULT_CAP, ge=1)
 

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 FIELDS = ("episode", "stage", "agent", "steps")
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # lines
+JSON_ROW = re.compile(r'\{|"\s*:')  # loose, so that a broken first row is refused, not taken for a title
 
 Row = tuple[int, Sequence[str]]
 
@@ -24,9 +25,13 @@ def read_rows(file: TextIO) -> tuple[Iterator[Row], str | None]:
         raise ValueError("the file is empty")
     if re.match(r"\[\s*\{", start):
         raise ValueError("this is one JSON array; write JSON Lines, with one object on each line")
-    if start.startswith("{"):
-        return _json_rows(file), None
-    header_line, delimiter, names = _find_header(head)
+    try:
+        header_line, delimiter, names = _find_header(head)
+    except ValueError:
+        above = next((i for i, line in enumerate(head) if JSON_ROW.search(line)), None)
+        if above is None:
+            raise
+        return _json_rows(islice(file, above, None), above), None
     return _csv_rows(islice(file, header_line, None), header_line, delimiter, names), delimiter
 
 
@@ -72,10 +77,10 @@ def _csv_rows(lines: Iterable[str], above: int, delimiter: str, names: list[str]
         raise ValueError(f"line {line}: not valid CSV ({error}); look for a stray quotation mark") from error
 
 
-def _json_rows(lines: Iterable[str]) -> Iterator[Row]:
+def _json_rows(lines: Iterable[str], above: int) -> Iterator[Row]:
     decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode  # numbers as written
     pick = itemgetter(*FIELDS)
-    for line, text in enumerate(lines, 1):
+    for line, text in enumerate(lines, above + 1):
         if text.isspace():
             continue
         try:

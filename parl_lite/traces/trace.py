@@ -54,6 +54,23 @@ def summarise(trace: pd.DataFrame) -> pd.DataFrame:
     return stages.groupby("episode", observed=True).sum().reset_index()
 
 
+def doubts(trace: pd.DataFrame) -> Iterator[str]:
+    """What is allowed in a trace, but is more likely a slip."""
+    agents = trace["agent"].cat.categories.tolist()
+    if MAIN not in agents:
+        yield f"No agent is named {MAIN}, so every agent counts as a subagent."
+    near = [name for name in agents if name != MAIN and re.fullmatch(rf"(?i)\W*{MAIN}\W*", name)]
+    if near:
+        yield f"The agent {near[0]!r} counts as a subagent, because it is not named {MAIN}."
+    for field in FIELDS[:3]:
+        seen: dict[str, str] = {}
+        for name in trace[field].cat.categories.tolist():
+            twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            if twin != name:
+                yield f"The {field}s {twin!r} and {name!r} look alike, but count as two."
+                break
+
+
 def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
     """Line numbers, and for each field its distinct texts and every row's index into them."""
     numbers = array("i")
@@ -97,4 +114,4 @@ def _stage(text: str) -> str:
 
 
 def _agent(text: str) -> str:
-    return MAIN if text.casefold() == MAIN else text
+    return MAIN if unicodedata.normalize("NFKC", text).casefold() == MAIN else text

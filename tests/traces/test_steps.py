@@ -53,7 +53,7 @@ SAVED = {
     "two files joined": CLEAN.replace("é,2", HEADER + "é,2"),
     "stages as decimals": CLEAN.replace("é,1,b", "é,1.0,b"),
     "json lines": JSON_LINES,
-    "json lines, untidy": "\n"
+    "json lines, untidy": "# a title\n"
     + JSON_LINES.replace('"agent"', '"x": [1], " Agent"').replace("\n", "\r\n\r\n"),
 }
 
@@ -156,8 +156,11 @@ def test_one_episode_can_be_chosen_and_plotted(steps, tmp_path):
     assert ".png" in steps(CLEAN, "--plot", tmp_path / "trace.txt").stderr
 
 
-def test_a_trace_with_no_orchestrator_gets_a_warning(steps):
+def test_likely_slips_get_a_warning(steps):
+    assert steps(CLEAN).stderr == ""
     assert "No agent is named main" in steps(CLEAN.replace("main", "boss")).stderr
+    assert "'Main.' counts as a subagent" in steps(CLEAN.replace("main", "Main.", 1)).stderr
+    assert "episodes 'É' and 'é'" in steps(CLEAN.replace("é", "É", 1)).stderr
 
 
 @given(stages=st.lists(st.lists(st.integers(0, 99), min_size=1, max_size=5), min_size=1, max_size=12))

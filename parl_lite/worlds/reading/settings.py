@@ -23,8 +23,8 @@ class ReadingSettings:
     model: Annotated[str, Field(min_length=1)] = "distilbert/distilbert-base-cased-distilled-squad"
     #: critical steps in an episode; the task's mean paragraph takes 1
     budget: Annotated[float, Field(gt=0, le=10_000)] = 3
-    #: the orchestrator's steps for each reader that it briefs
-    briefing: Annotated[float, Field(ge=0, le=100)] = 0.05
+    #: the orchestrator's steps for each reader that it briefs: about the length of a question
+    briefing: Annotated[float, Field(ge=0, le=100)] = 0.08
     #: the most stages in an episode
     stages: Annotated[int, Field(ge=1, le=100)] = 8
     #: the F1 that counts as a success

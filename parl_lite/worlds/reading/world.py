@@ -19,7 +19,12 @@ from parl_lite.worlds.rollout import Act, roll_out, scripted
 class ReadingWorld(ReadingSettings):
     """Questions about articles, with a frozen model that reads one paragraph at a time."""
 
-    defaults: ClassVar[dict[str, Any]] = {"lambda_parallel": 0.3, "lambda_finish": 0.3, "subagent_cap": 8}
+    defaults: ClassVar[dict[str, Any]] = {
+        "tasks": 32,
+        "lambda_parallel": 0.1,
+        "lambda_finish": 0.3,
+        "subagent_cap": 4,
+    }
 
     def prepare(self, device: torch.device) -> dict[str, Any]:
         """Do the slow part, every reading that an episode could ask for, and say what was used."""
