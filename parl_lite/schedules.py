@@ -7,6 +7,7 @@ any shape, and past 1 a schedule keeps its last value.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -59,18 +60,26 @@ class Cosine:
 
 @dataclass(frozen=True)
 class Phases:
-    """factor = levels[k] in the k-th of as many equal parts of the first `anneal` of training."""
+    """factor = levels[k] in phase k. Phases change at `boundaries`, or else are of equal length."""
 
     levels: Sequence[float]
-    anneal: float = 1.0
+    boundaries: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        checks.positive(self.anneal, "anneal")
         checks.positive(len(self.levels), "the number of phases")
         for level in self.levels:
             checks.within(level, "a phase's level")
+        if len(self._boundaries) != len(self.levels) - 1:
+            raise ValueError(f"{len(self.levels)} phases need {len(self.levels) - 1} boundaries")
+        for start, end in pairwise([0, *self._boundaries]):
+            checks.positive(end - start, "the length of a phase")
+
+    @property
+    def _boundaries(self) -> Sequence[float]:
+        equal = [k / len(self.levels) for k in range(1, len(self.levels))]
+        return equal if self.boundaries is None else self.boundaries
 
     def __call__(self, progress: float | Tensor) -> Tensor:
         progress = _checked(progress)
-        phase = (progress / self.anneal * len(self.levels)).clamp(max=len(self.levels) - 1).long()
+        phase = (progress[..., None] >= progress.new_tensor(self._boundaries)).sum(-1)
         return progress.new_tensor(self.levels).take(phase)

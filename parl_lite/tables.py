@@ -1,6 +1,6 @@
 """Plain-text tables, quick enough for a million rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 
 def printable(text: str) -> str:
@@ -11,10 +11,15 @@ def printable(text: str) -> str:
 
 
 def format_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The first column is names, set to the left. The rest are numbers, set to the right."""
-    names, *numbers = zip(headings, *rows, strict=True)
+    return "\n".join(table_lines(headings, *zip(*rows, strict=True)))
+
+
+def table_lines(headings: Sequence[str], names: Sequence[str], *numbers: Sequence[str]) -> Iterator[str]:
+    """A table from its columns: names set to the left, and numbers set to the right."""
     columns = [list(map(printable, names)), *numbers]
-    widths = [min(max(map(len, column)), 60) for column in columns]  # one long name must not pad every row
-    line = "  ".join([f"{{:<{widths[0]}}}", *(f"{{:>{width}}}" for width in widths[1:])])
-    heading, *body = map(line.format, *columns)
-    return "\n".join([heading, "-" * len(heading), *body])
+    longest = (max(len(heading), max(map(len, c))) for heading, c in zip(headings, columns, strict=True))
+    first, *rest = (min(width, 60) for width in longest)  # one long name must not pad every row
+    line = "  ".join([f"%-{first}s", *(f"%{width}s" for width in rest)])
+    yield line % tuple(headings)
+    yield "-" * len(line % tuple(headings))
+    yield from map(line.__mod__, zip(*columns, strict=True))

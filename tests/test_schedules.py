@@ -16,7 +16,7 @@ PROGRESS = [0, 0.125, 0.25, 0.5, 0.75, 1, 7]
         (Linear(0.5), [1, 0.75, 0.5, 0, 0, 0, 0]),
         (Cosine(0.5), [1, (2 + math.sqrt(2)) / 4, 0.5, 0, 0, 0, 0]),
         (Phases([1, 0.5, 0.1]), [1, 1, 1, 0.5, 0.1, 0.1, 0.1]),
-        (Phases([1, 3], anneal=0.5), [1, 1, 3, 3, 3, 3, 3]),
+        (Phases([1, 3], boundaries=[0.25]), [1, 1, 3, 3, 3, 3, 3]),
     ],
 )
 def test_values_by_hand_singly_and_batched(schedule, expected):
@@ -32,7 +32,7 @@ def test_progress_before_the_start_is_refused(schedule, progress):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: Linear(0), lambda: Cosine(-1), lambda: Phases([]), lambda: Phases([1], 0)]
+    "make", [lambda: Linear(0), lambda: Cosine(-1), lambda: Phases([]), lambda: Phases([1, 2], [0])]
 )
 def test_a_schedule_of_no_length_is_refused(make):
     with pytest.raises(ValueError, match="above 0"):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from parl_lite.tables import format_table
+from parl_lite.tables import table_lines
 
 HEADINGS = ("episode", "critical steps", "total steps", "subagents", "parallelism")
 
@@ -34,23 +34,22 @@ def steps(
         _plot(trace, plot)
 
     summary = summarise(trace)
-    names, critical, total, subagents = (summary[column].tolist() for column in summary)
-    rows = zip(names, map(_number, critical), map(_number, total), subagents, strict=True)
+    names = summary["episode"].tolist()
+    # Fifteen digits keep every whole count, and drop the rounding in a sum such as 0.1 + 0.2.
+    counts = [_written(summary[name], ".15g") for name in ("critical_steps", "total_steps", "subagents")]
     if as_json:
         line = '{{"episode": {}, "critical_steps": {}, "total_steps": {}, "subagents": {}}}'
-        print("[" + ",\n ".join(line.format(json.dumps(name), *rest) for name, *rest in rows) + "]")
+        print("[" + ",\n ".join(map(line.format, map(json.JSONEncoder().encode, names), *counts)) + "]")
     else:
-        ratios = (f"{t / c if c else 1:.2f}" for c, t in zip(critical, total, strict=True))
-        print(
-            format_table(
-                HEADINGS, [(e, c, t, str(n), r) for (e, c, t, n), r in zip(rows, ratios, strict=True)]
-            )
-        )
+        parallelism = (summary["total_steps"] / summary["critical_steps"]).fillna(1)
+        print("\n".join(table_lines(HEADINGS, names, *counts, _written(parallelism, ".2f"))))
 
 
-def _number(steps: float) -> str:
-    """Fifteen digits keep every whole count, and drop the rounding in a sum such as 0.1 + 0.2."""
-    return f"{steps:.15g}"
+def _written(column: Any, style: str) -> list[str]:
+    """Each distinct number is formatted once."""
+    codes, distinct = column.factorize()
+    texts = [format(number, style) for number in distinct.tolist()]
+    return [texts[code] for code in codes.tolist()]
 
 
 def _plot(trace: Any, path: Path) -> None:

@@ -7,8 +7,9 @@ from parl_lite.experiments.settings import Settings
 from parl_lite.rewards import ConvexReward, StagedReward
 from parl_lite.schedules import Constant, Cosine, Linear, Phases, Schedule
 
-# Aegir's (λ1, λ2) are (0.3, 0.1), then (0.1, 0.3), then (0.05, 0.05). Equal lengths are our choice.
+# Aegir's three phases: λ1 and λ2 in each, and the progress at which they change.
 AEGIR_PARALLEL, AEGIR_FINISH = (0.3, 0.1, 0.05), (0.1, 0.3, 0.05)
+AEGIR_BOUNDARIES = (0.3, 0.7)
 
 
 @dataclass(frozen=True)
@@ -52,5 +53,6 @@ def _schedule(settings: Settings, phases: tuple[float, ...]) -> Schedule:
     if settings.anneal == 0:
         return Constant()
     if settings.schedule == "phases":
-        return Phases([level / phases[0] for level in phases], settings.anneal)
+        levels = [level / phases[0] for level in phases]
+        return Phases(levels, [settings.anneal * boundary for boundary in AEGIR_BOUNDARIES])
     return Linear(settings.anneal) if settings.schedule == "linear" else Cosine(settings.anneal)

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from array import array
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from parl_lite.traces.rows import FIELDS, Row, read_rows
 
 MAIN = "main"
 LIMIT_MB, LIMIT_LINES = 500, 5_000_000
-DIGITS = re.compile(r"(\d+)")
+DIGITS = re.compile(r"\d+")
 
 
 def read_trace(path: Path) -> pd.DataFrame:
@@ -26,9 +25,9 @@ def read_trace(path: Path) -> pd.DataFrame:
             rows, delimiter = read_rows(file)
             lines, columns = _gather(rows)
         table = {}
-        for field, (texts, codes) in zip(FIELDS, columns, strict=True):
+        for field, (codes, written) in zip(FIELDS, columns, strict=True):
             first_lines = lines[np.unique(codes, return_index=True)[1]].tolist()
-            texts = [text.strip() for text in texts]
+            texts = [text.strip() for text in written]
             if field == "steps":
                 steps = np.array(parse_counts(texts, first_lines, delimiter))[codes]
             elif "" in texts:
@@ -71,40 +70,32 @@ def doubts(trace: pd.DataFrame) -> Iterator[str]:
                 break
 
 
-def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
-    """Line numbers, and for each field its distinct texts and every row's index into them."""
-    numbers = array("i")
-    episodes: dict[str, int] = {}
-    stages: dict[str, int] = {}
-    agents: dict[str, int] = {}
-    counts: dict[str, int] = {}
-    for line, (episode, stage, agent, steps) in rows:
-        numbers.extend((
-            line,
-            episodes.setdefault(episode, len(episodes)),
-            stages.setdefault(stage, len(stages)),
-            agents.setdefault(agent, len(agents)),
-            counts.setdefault(steps, len(counts)),
-        ))  # fmt: skip
-    if not numbers:
+def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    """Line numbers, and for each field every row's index into its distinct texts, and those texts."""
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, row in rows:
+        lines.append(line)
+        cells += row
+    if not lines:
         raise ValueError("there are no rows under the header")
-    lines, *codes = np.asarray(numbers).reshape(-1, 5).T
-    return lines, list(zip(map(list, (episodes, stages, agents, counts)), codes, strict=True))
+    return np.array(lines), [
+        pd.factorize(column) for column in np.array(cells, dtype=object).reshape(-1, 4).T
+    ]
 
 
 def _categories(texts: list[str], codes: np.ndarray, spell: Callable[[str], str]) -> pd.Categorical:
     """Names in natural order, so that 2 comes before 10 and the order of the rows does not matter."""
     names = [spell(text if text.isascii() else unicodedata.normalize("NFC", text)) for text in texts]
-    ordered = sorted(sorted(set(names)), key=_natural)
-    position = {name: i for i, name in enumerate(ordered)}
-    renumbered = np.array([position[name] for name in names])[codes]
-    return pd.Categorical.from_codes(renumbered, pd.Index(ordered, dtype=object))
+    merged, distinct = pd.factorize(np.array(names, dtype=object))
+    keys = list(map(_natural, distinct))
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+    return pd.Categorical.from_codes(order.argsort()[merged][codes], pd.Index(distinct[order], dtype=object))
 
 
 def _natural(name: str) -> str:
-    parts = DIGITS.split(name)
-    parts[1::2] = [f"{len(digits):02}{digits}" for digits in parts[1::2]]
-    return "".join(parts)
+    """Each number behind its length, so that text order is numeric order."""
+    return DIGITS.sub(lambda digits: str(len(digits[0])).zfill(2) + digits[0], name)
 
 
 def _stage(text: str) -> str:

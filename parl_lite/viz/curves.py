@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -16,7 +17,7 @@ TITLES = {
     "finish_rate": "finish rate",
     "critical_steps": "critical steps",
 }
-SMOOTH_OVER = 20  # each point is a mean over this fraction of training
+SMOOTH_OVER = 20  # a point is a mean over at most a twentieth of training
 FEWEST_SUBAGENTS = 0.5  # a task; below that a finish rate is noise
 
 Label = tuple[float, str, str]  # height, text, colour
@@ -67,8 +68,11 @@ def learning_curves(runs: Sequence[Any], scores: Sequence[str] = tuple(TITLES)) 
 
 
 def _smoothed(log: pd.DataFrame) -> pd.DataFrame:
-    columns = log[["f1", "critical_steps", "subagents", "finished"]]
-    smooth = columns.rolling(max(len(log) // SMOOTH_OVER, 1), min_periods=1, center=True).mean()
+    """A running mean whose window starts small, so that the fast first updates still show."""
+    columns, end = log[["f1", "critical_steps", "subagents", "finished"]], np.arange(1, len(log) + 1)
+    window = np.minimum(end // 4, len(log) // SMOOTH_OVER).clip(min=1)
+    sums = np.pad(columns.to_numpy(float).cumsum(0), ((1, 0), (0, 0)))
+    smooth = pd.DataFrame((sums[end] - sums[end - window]) / window[:, None], log.index, columns.columns)
     rate = smooth["finished"] / smooth["subagents"].where(smooth["subagents"] >= FEWEST_SUBAGENTS)
     return smooth.assign(finish_rate=rate)
 

@@ -31,7 +31,7 @@ def test_open_parl_and_phased_bring_their_own_lambdas():
     convex, phased = (make_plan({"preset": preset}).reward for preset in ("open-parl", "phased"))
     assert isinstance(convex, ConvexReward)
     assert convex.lambdas(0.5) == pytest.approx((0.05, 0))
-    for progress, lambdas in [(0, (0.3, 0.1)), (0.5, (0.1, 0.3)), (0.9, (0.05, 0.05))]:
+    for progress, lambdas in [(0.29, (0.3, 0.1)), (0.3, (0.1, 0.3)), (0.69, (0.1, 0.3)), (0.7, (0.05, 0.05))]:
         assert phased.lambdas(progress) == pytest.approx(lambdas)
 
 

@@ -12,7 +12,7 @@ class ReadingSettings:
     #: a file in SQuAD's format; XQuAD if none is given
     data: Path | None = None
     #: how many questions to use, spread evenly over the articles, or "all"
-    questions: Annotated[int, Field(ge=2)] | Literal["all"] = 336
+    questions: Annotated[int, Field(ge=2)] | Literal["all"] = 288
     #: paragraphs offered with a question; a longer article is cut to BM25's best
     paragraphs: Annotated[int, Field(ge=2, le=64)] = 8
     #: share of the articles kept for evaluation

@@ -113,6 +113,8 @@ def _deal(settings: SearchSettings, action: Action, given: Tensor) -> Tensor:
     """The subagent, numbered from 0, that gets each item: a specialist's pile is cut every `share` items."""
     kinds = torch.arange(settings.specialists, device=given.device)
     pile = given[:, None] & (action.specialist[:, None] == kinds[:, None])  # (B, specialists, I)
-    opens = pile & ((pile.cumsum(2) - 1) % action.share[:, None, None] == 0)
-    number = opens.flatten(1).cumsum(1).view(pile.shape) - 1
-    return (number * pile).sum(1)
+    place = pile.cumsum(2)
+    needed = (place[..., -1] + action.share[:, None] - 1) // action.share[:, None]  # subagents for each pile
+    kind = action.specialist * given
+    first = (needed.cumsum(1) - needed).gather(1, kind)
+    return (first + (place.gather(1, kind[:, None])[:, 0] - 1) // action.share[:, None]) * given

@@ -1,0 +1,39 @@
+"""The manual's tables against the code."""
+
+import json
+import re
+
+import pytest
+
+import parl_lite
+from parl_lite.experiments.plan import make_plan
+
+
+def documented(root, heading):
+    section = (root / "book" / "settings.md").read_text("utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` )?\|", section, re.MULTILINE))
+
+
+@pytest.mark.parametrize("world", ["search", "reading"])
+def test_every_setting_is_listed_with_its_default(root, world):
+    listed = documented(root, "Every world") | documented(root, f"The {world} world") | {"world": world}
+    config = make_plan({"world": world}).config
+    assert set(listed) == set(config)
+    for name, value in config.items():
+        if isinstance(value, str | None):
+            assert listed[name] == (value or "")
+        else:
+            assert json.loads(listed[name]) == pytest.approx(value, abs=1e-3)
+
+
+def test_the_api_page_lists_what_is_public(root):
+    page = (root / "book" / "api.md").read_text("utf-8")
+    assert (
+        sorted(re.findall(r"auto(?:class|function):: parl_lite\.(\w+)(?![\w.])", page)) == parl_lite.__all__
+    )
+
+
+def test_the_trace_example_prints_what_the_page_shows(root, cli):
+    assert cli("steps", root / "examples" / "trace.csv").stdout in (root / "book" / "traces.md").read_text(
+        "utf-8"
+    )
