@@ -17,7 +17,12 @@ sphinx:
     - sphinx.ext.autodoc
     - sphinx_exercise
     - sphinx-mathjax-offline
+  local_extensions:
+    no_thebe: tools
   config:
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    add_module_names: false
     nb_execution_raise_on_error: true
     nb_render_markdown_format: myst
     myst_heading_anchors: 2

@@ -73,10 +73,9 @@ def main() -> None:
             times = [f"{median(x):.1f} ({min(x):.1f} to {max(x):.1f})" for x in (wall, cpu)]
             rows.append([name, *times, f"{max(memory):.0f}"])
 
-    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, ", end="")
-    print(
-        f"Python {platform.python_version()}, PyTorch {version('torch')}; median and range of {options.repeats}"
-    )
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}, PyTorch {version('torch')}")
+    print(f"Median and range of {options.repeats} runs")
     print(format_table(("", "seconds", "CPU seconds", "peak MB"), rows))
 
 

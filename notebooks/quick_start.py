@@ -21,6 +21,7 @@
 
 # %%
 import tempfile
+from statistics import fmean
 
 import torch
 from IPython.display import Markdown
@@ -89,7 +90,8 @@ assert (critical_steps(**handed_out), total_steps(**handed_out)) == (6, 11)
 #
 # The last is the outcome, here F1. The other two are bonuses. The **instantiation reward**
 # $r_\text{parallel}$ pays for starting subagents, and the **finish reward** $r_\text{finish}$ for seeing them
-# finish. Their weights $\lambda_1$ and $\lambda_2$ are **annealed**: they fall to zero during training.
+# finish. Their weights $\lambda_1$ and $\lambda_2$ are **annealed**: they fall to zero during training,
+# so the bonuses lead at first and the outcome alone counts at the end. We call this the **staged reward**.
 #
 # That much is in the paper, which gives no formula for either bonus. We chose the number of subagents as a
 # share of a cap, and the share of them that finished, the **finish rate**. Here they are for three episodes:
@@ -119,7 +121,8 @@ assert finish_reward(finished, started).tolist() == [0, 0.25, 1]
 # %% mystnb={"image": {"alt": "Task F1 and subagents a task over training. Outcome-only falls to no subagents and the serial baseline's F1. Instantiation-only rises to the flood baseline's subagents and F1. PARL ends between them in subagents, and highest in F1."}}
 folder = tempfile.TemporaryDirectory()
 presets = ["outcome-only", "instantiation-only", "parl"]
-runs = sweep(folder.name, presets=presets, seeds=3, settings={"seed": 0, "device": "cpu"}).runs
+settings = {"seed": 0, "device": "cpu"}
+runs = sweep(folder.name, presets=presets, seeds=3, settings=settings).runs
 
 learning_curves(runs, ["f1", "subagents"])
 
@@ -131,15 +134,19 @@ learning_curves(runs, ["f1", "subagents"])
 # The curves come from the tasks of training. For the verdict we use **held-out** tasks, which no run has
 # trained on.
 
-# %% tags=["hide-input"]
-collapsed, spurious, cured = ([run.eval for run in runs if run.label == preset] for preset in presets)
+# %%
+collapsed = [run.eval for run in runs if run.label == "outcome-only"]
+spurious = [run.eval for run in runs if run.label == "instantiation-only"]
+cured = [run.eval for run in runs if run.label == "parl"]
 serial, expert = runs[0].baselines["serial"], runs[0].baselines["expert"]
 
 
 def mean(scores: list[dict], name: str, family: str | None = None) -> float:
-    return sum((s["by_family"][family] if family else s)[name] for s in scores) / len(scores)
+    """One score's mean over seeds, on all tasks or on one family of them."""
+    return fmean((s["by_family"][family] if family else s)[name] for s in scores)
 
 
+# %% tags=["hide-input"]
 Markdown(f"""
 With the outcome alone, the orchestrator ends at {mean(collapsed, "subagents"):.1f} subagents a task and an F1
 of {mean(collapsed, "f1"):.2f}, where `serial` has {serial["f1"]:.2f}. Its first attempts at delegating were

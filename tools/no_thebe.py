@@ -1,0 +1,14 @@
+"""A Sphinx extension that drops Thebe's scripts. The book does not use them, and they raise in the browser."""
+
+from typing import Any
+
+
+def drop_scripts(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    scripts = context["script_files"]
+    scripts[:] = [
+        script for script in scripts if "thebe" not in f"{script.filename}{script.attributes}".lower()
+    ]
+
+
+def setup(app: Any) -> None:
+    app.connect("html-page-context", drop_scripts, priority=900)
