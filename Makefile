@@ -10,8 +10,9 @@ endif
 
 .PHONY: run reading test lint book lab bench
 
+# On the CPU, because a GPU is no faster for so small a network.
 run: .venv/.base
-	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --out runs/search-$(STAMP)
+	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --device cpu --out runs/search-$(STAMP)
 
 reading: .venv/.base
 	$(BIN)/parl-lite train --world reading --out runs/reading-$(STAMP)

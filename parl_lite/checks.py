@@ -44,11 +44,15 @@ def same_shape(**tensors: Tensor) -> None:
 
 
 def within(value: float, name: str, low: float = 0.0, high: float = math.inf) -> None:
-    if not (math.isfinite(value) and low <= value <= high):
+    if not (_finite(value) and low <= value <= high):
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise ValueError(f"{name} must be a finite number {bounds}, not {value}")
+        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
 
 
 def positive(value: float, name: str) -> None:
-    if not (math.isfinite(value) and value > 0):
-        raise ValueError(f"{name} must be a finite number above 0, not {value}")
+    if not (_finite(value) and value > 0):
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+
+
+def _finite(value: Any) -> bool:
+    return hasattr(value, "__float__") and math.isfinite(value)

@@ -64,7 +64,9 @@ def group_advantages(rewards: Tensor, normalize: bool = False) -> Tensor:
     if rewards.shape[1] < 2:
         raise ValueError("a group needs at least 2 rollouts: one alone has nothing to be compared with")
     checks.require(rewards.isfinite(), "rewards must be finite")
-    return advantages_kernel(rewards if rewards.is_floating_point() else rewards.float(), normalize)
+    precise = rewards.to(torch.promote_types(rewards.dtype, torch.float32))  # half precision loses small gaps
+    advantages = advantages_kernel(precise, normalize)
+    return advantages.to(rewards.dtype) if rewards.is_floating_point() else advantages
 
 
 def token_clip_loss(

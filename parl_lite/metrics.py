@@ -57,6 +57,7 @@ def _zero_padded(main: Steps, sub: Steps, mask: Tensor | None) -> tuple[Tensor, 
         except (TypeError, RuntimeError) as error:
             raise ValueError(f"each stage needs a number in main and a list in sub: {error}") from error
     main, sub = checks.as_tensor(main, "main"), checks.as_tensor(sub, "sub")
+    main, sub = (x if x.is_floating_point() else x.long() for x in (main, sub))  # a small integer would wrap
     if main.ndim == 0 or sub.shape[:-1] != main.shape:
         raise ValueError(f"main must be (B, T) and sub (B, T, N), not {(*main.shape,)} and {(*sub.shape,)}")
     if mask is not None:

@@ -51,6 +51,10 @@ def finish_reward(finished: Tensor, assigned: Tensor) -> Tensor:
     return finish_kernel(finished, assigned)
 
 
+def _is_schedule(value: object) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
 @dataclass(frozen=True)
 class StagedReward:
     """K2.5's form: r = λ1·r_parallel + λ2·r_finish + r_perf.
@@ -68,7 +72,7 @@ class StagedReward:
         checks.within(self.lambda_parallel, "lambda_parallel")
         checks.within(self.lambda_finish, "lambda_finish")
         checks.positive(self.cap, "cap")
-        if not all(map(callable, self._schedules)) or len(self._schedules) != 2:
+        if not all(map(_is_schedule, self._schedules)) or len(self._schedules) != 2:
             raise ValueError(f"schedule must be a function such as Linear(0.5), not {self.schedule!r}")
 
     @property
@@ -108,7 +112,7 @@ class ConvexReward:
     def __post_init__(self) -> None:
         checks.within(self.lambda_parallel, "lambda_parallel of the convex reward", high=1)
         checks.positive(self.cap, "cap")
-        if not callable(self.schedule):
+        if not _is_schedule(self.schedule):
             raise ValueError(f"schedule must be a function such as Linear(0.5), not {self.schedule!r}")
 
     def lambdas(self, progress: float) -> tuple[float, float]:

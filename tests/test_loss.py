@@ -131,3 +131,10 @@ def test_stays_on_the_device():
     x = torch.zeros(4, 3, device="meta")
     advantages = group_advantages(x[:2, :2], normalize=True).flatten()
     assert token_clip_loss(x, x, advantages, x.bool()).is_meta
+
+
+@pytest.mark.parametrize(("dtype", "pair"), [(torch.bfloat16, [0.9, 0.91]), (torch.float16, [0, 1e-4])])
+def test_half_precision_keeps_a_small_difference(dtype, pair):
+    advantages = group_advantages(tensor([pair], dtype=dtype), normalize=True)
+    assert advantages.dtype == dtype
+    assert advantages[0].tolist() == pytest.approx([-0.707, 0.707], abs=0.01)

@@ -75,3 +75,7 @@ def test_only_the_slowest_subagent_has_a_gradient():
 @pytest.mark.parametrize("metric", [critical_steps, total_steps, parallelism])
 def test_stays_on_the_device(metric):
     assert metric(MAIN.to("meta"), SUB.to("meta"), (SUB >= 0).to("meta")).is_meta
+
+
+def test_small_integers_do_not_wrap():
+    assert critical_steps(tensor([[200]], dtype=torch.uint8), tensor([[[100]]], dtype=torch.uint8)) == 300

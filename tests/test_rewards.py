@@ -44,6 +44,8 @@ def test_gradients_by_hand():
         (lambda: StagedReward(0, math.nan), "lambda_finish"),
         (lambda: StagedReward(1, 1, "linear"), "schedule"),
         (lambda: StagedReward(1, 1, lambda progress: 1 - progress).lambdas(-5), "progress"),
+        (lambda: StagedReward(1, 1, Linear), "schedule"),
+        (lambda: StagedReward("1", 1), "lambda_parallel"),
         (lambda: ConvexReward(1.5), "from 0 to 1"),
     ],
 )

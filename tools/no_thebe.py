@@ -1,4 +1,4 @@
-"""A Sphinx extension that drops Thebe's scripts. The book does not use them, and they raise in the browser."""
+"""A Sphinx extension that drops Thebe's scripts, which the book does not use and which raise errors."""
 
 from typing import Any
 

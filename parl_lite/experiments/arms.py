@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from parl_lite.experiments.folder import refuse_changes
 from parl_lite.experiments.plan import Plan, identity, label, make_plan
 from parl_lite.experiments.presets import REWARDS
+from parl_lite.experiments.world_settings import as_json
 
 MOST_RUNS = 100_000
 
@@ -19,7 +20,9 @@ class Arm(NamedTuple):
 
     @property
     def label(self) -> str:
-        return " ".join([label(self.plan.config), *(f"{key}={value}" for key, value in self.point.items())])
+        own_reward = self.plan.config["reward"] not in REWARDS  # then its name is the label already
+        place = [f"{key}={x}" for key, x in self.point.items() if not (key == "reward" and own_reward)]
+        return " ".join([label(self.plan.config), *place])
 
     def record(self) -> dict[str, Any]:
         return {"point": self.point, "config": self.plan.config, "sha256": self.plan.sha256}
@@ -43,11 +46,12 @@ def make_arms(
 
     arms = []
     for preset, *values in itertools.product(presets or [settings.get("preset", "parl")], *grid.values()):
-        point = {key: str(x) if isinstance(x, Path) else x for key, x in zip(grid, values, strict=True)}
-        given = {**settings, "preset": preset, **point}
-        if not all(isinstance(given.get(name, ""), str) for name in ("world", "reward")):
-            raise ValueError("a sweep runs in other processes: name its world and reward as FILE.py:NAME")
-        arms.append(Arm(point, make_plan(given)))
+        point = dict(zip(grid, values, strict=True))
+        plan = make_plan({**settings, "preset": preset, **point})
+        if plan.objects:
+            advice = "give plain values, and name code as FILE.py:NAME"
+            raise ValueError(f"{plan.objects[0]} cannot be sent to a sweep's processes: {advice}")
+        arms.append(Arm(as_json(point), plan))
     if len(presets) > 1 and not any(arm.plan.config["reward"] in REWARDS for arm in arms):
         raise ValueError(
             "presets do not apply to your own reward; to compare, grid reward=staged,FILE.py:NAME"
@@ -55,20 +59,33 @@ def make_arms(
     return arms
 
 
-def stored_arms(stored: dict[str, Any], settings: Mapping[str, Any]) -> list[Arm]:
-    return [
-        Arm(arm["point"], make_plan({**arm["config"], **settings, **_grid(arm)})) for arm in stored["arms"]
-    ]
+def arms_again(
+    folder: Path,
+    stored: dict[str, Any],
+    presets: Sequence[str],
+    grid: Mapping[str, Sequence[Any]],
+    seeds: int,
+    settings: Mapping[str, Any],
+) -> list[Arm]:
+    """The arms of a stored sweep. Whatever is given again must agree with it."""
+    records = stored["arms"]
+    before = {
+        "seeds": stored["seeds"],
+        "the list of presets": list(dict.fromkeys(arm["config"]["preset"] for arm in records)),
+        "the grid": {key: _distinct([arm["point"][key] for arm in records]) for key in records[0]["point"]},
+    }
+    again = {"seeds": seeds, "the list of presets": list(presets), "the grid": as_json(grid)}
+    refuse_changes(folder, before, {name: again[name] or before[name] for name in before})
+
+    arms = []
+    for record in records:
+        config = record["config"]
+        varied = {key: config[key] for key in (*record["point"], *["preset"] * bool(presets))}
+        plan = make_plan({**config, **settings, **varied})
+        refuse_changes(folder, identity(config, record["sha256"]), identity(plan.config, plan.sha256))
+        arms.append(Arm(record["point"], plan))
+    return arms
 
 
-def refuse_other_arms(folder: Path, stored: dict[str, Any], arms: list[Arm], seeds: int) -> None:
-    sizes = {"seeds": stored["seeds"], "the number of arms": len(stored["arms"])}
-    refuse_changes(folder, sizes, {"seeds": seeds, "the number of arms": len(arms)})
-    for before, (_, plan) in zip(stored["arms"], arms, strict=True):
-        refuse_changes(
-            folder, identity(before["config"], before["sha256"]), identity(plan.config, plan.sha256)
-        )
-
-
-def _grid(arm: dict[str, Any]) -> dict[str, Any]:
-    return {key: arm["config"][key] for key in arm["point"]}
+def _distinct(values: list[Any]) -> list[Any]:
+    return list({repr(value): value for value in values}.values())

@@ -38,7 +38,7 @@ def claim(folder: Path, record: str, resume: bool) -> Iterator[None]:
             if not resume:
                 raise ValueError(f"{folder} already holds results: add --resume, or choose another folder")
         elif any(path.name not in (LOCK, record + PARTIAL) for path in folder.iterdir()):
-            raise ValueError(f"{folder} is not empty and has no {record} to resume: choose another folder")
+            raise ValueError(f"{folder} is not empty and has no {record}, so this command cannot use it")
 
     try:
         folder.mkdir(parents=True, exist_ok=True)

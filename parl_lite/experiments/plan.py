@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic_core import to_jsonable_python
 
 from parl_lite.episodes import Reward, World
 from parl_lite.experiments import plugins
 from parl_lite.experiments.presets import PRESETS, REWARDS
-from parl_lite.experiments.settings import Checked, Settings, settings_of, unknown, validate
+from parl_lite.experiments.settings import Checked, Settings, unknown, validate
+from parl_lite.experiments.world_settings import arguments, as_json, settings_of, survives_json
 from parl_lite.files import sha256
 from parl_lite.loss import advantages_kernel
 from parl_lite.rewards import ConvexReward, StagedReward
+from parl_lite.seeding import seeded
 from parl_lite.trainer import Trainer
 
-REWARD_SETTINGS = ("lambda_parallel", "lambda_finish", "anneal", "schedule", "subagent_cap")
+LAMBDAS = ("lambda_parallel", "lambda_finish", "anneal")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Plan:
     config: dict[str, Any]  # every setting as it applies, ready for JSON
     sha256: dict[str, str]  # of each file that a setting names
     notes: list[str]  # on settings that were given and do not apply
+    objects: list[str]  # settings given as Python objects, which `config` cannot bring back
 
     def trainer(self) -> Trainer:
         settings, reward = self.settings, self.reward
@@ -51,40 +53,37 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     found = plugins.find_world(given.get("world", "search"))
     built = not inspect.isclass(found.value) and not inspect.isfunction(found.value)
     own_model = Checked if built else settings_of(found.value)
-    known = ["world", "reward", *Settings.model_fields, *own_model.model_fields]
-    for name in given:
-        if name not in known:
-            raise unknown("setting", name, known)
+    defaults = getattr(found.value, "defaults", {})
+    _refuse_unknown([*defaults, *given], ["world", "reward", *Settings.model_fields, *own_model.model_fields])
 
-    preset_name = str(given.get("preset", "parl"))
-    if preset_name not in PRESETS:
-        raise unknown("preset", preset_name, PRESETS)
-    values = {
-        "reward": "staged",
-        **getattr(found.value, "defaults", {}),
-        **PRESETS[preset_name].brings,
-        **given,
-    }
-    off = [*PRESETS[preset_name].off, *(["lambda_finish"] if values["reward"] == "convex" else [])]
+    preset = str(given.get("preset", defaults.get("preset", "parl")))
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    values = {"reward": "staged", **defaults, **PRESETS[preset].brings, **given}
+    values["device"] = str(values.get("device", "auto"))
+    off, why = _switched_off(preset, values["reward"])
     settings = validate(Settings, values).model_copy(update=dict.fromkeys(off, 0.0))
     reward = _find_reward(values["reward"], settings)
 
-    own = {name: _absolute(value) for name, value in validate(own_model, values)}
+    own = arguments(own_model, values)
     files = {"world": found.file, "reward": reward.file} | own
-    hashes = {
-        name: sha256(path) for name, path in files.items() if isinstance(path, Path) and not path.is_dir()
-    }
-    world = found.value if built else found.value(**own)
+    hashes = {name: sha256(x) for name, x in files.items() if isinstance(x, Path) and not x.is_dir()}
+    with seeded(0, 0):  # subagents with random weights must be the same in every run
+        world = found.value if built else found.value(**own)
     if not isinstance(world, World):
         raise ValueError(f"{found.name} is no world: it needs draw_tasks, build_policy and rollout")
 
-    if reward.name in REWARDS:
-        notes = [f"{name} is switched off in the {preset_name} preset." for name in off if given.get(name)]
-    else:
-        notes = [f"{name} does not apply to your own reward." for name in REWARD_SETTINGS if name in given]
-    config = {"world": found.name, "reward": reward.name} | settings.model_dump() | own
-    config = to_jsonable_python(config, fallback=lambda value: type(value).__name__)
-    return Plan(settings, world, reward.value, choose_device(settings.device), config, hashes, notes)
+    objects = [name for name in ("world", "reward") if not isinstance(values.get(name, ""), str)]
+    return Plan(
+        settings,
+        world,
+        reward.value,
+        choose_device(settings.device),
+        config=as_json({"world": found.name, "reward": reward.name} | settings.model_dump() | own),
+        sha256=hashes,
+        notes=[f"{name} is switched off {why}." for name in off if given.get(name)],
+        objects=objects + [name for name in own if name in given and not survives_json(own_model, name, own)],
+    )
 
 
 def label(config: dict[str, Any]) -> str:
@@ -116,13 +115,25 @@ def _find_reward(spec: Any, settings: Settings) -> plugins.Found:
         return plugins.Found(REWARDS[spec](settings), spec)
     found = plugins.find_own(spec)
     try:
-        reward: Any = found.value() if inspect.isclass(found.value) else found.value
+        with seeded(0, 0):
+            reward: Any = found.value() if inspect.isclass(found.value) else found.value
         inspect.signature(reward).bind("episodes", "progress")
     except TypeError as error:
-        raise ValueError(f"the reward {found.name} must take (episodes, progress): {error}") from error
+        raise ValueError(f"the reward {found.name} must take (episodes, progress)") from error
     return found._replace(value=reward)
 
 
-def _absolute(value: Any) -> Any:
-    """So that a run can be resumed from another working folder."""
-    return value.expanduser().resolve() if isinstance(value, Path) else value
+def _refuse_unknown(names: list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            if owners := plugins.worlds_with_setting(name):
+                raise ValueError(f"{name} is a setting of the {' or '.join(owners)} world, not of this one")
+            raise unknown("setting", name, known)
+
+
+def _switched_off(preset: str, reward: Any) -> tuple[tuple[str, ...], str]:
+    if reward not in list(REWARDS):
+        return LAMBDAS, "by your own reward"
+    if reward == "convex":
+        return (*PRESETS[preset].off, "lambda_finish"), f"in the {preset} preset with the convex reward"
+    return PRESETS[preset].off, f"in the {preset} preset"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from parl_lite.experiments.settings import unknown
+from parl_lite.seeding import seeded
 from parl_lite.usercode import run_file
 
 WORLDS = {"search": "SearchWorld", "reading": "ReadingWorld"}
@@ -33,6 +34,12 @@ def find_world(spec: Any) -> Found:
         raise ValueError(f"the {spec} world needs {error.name}; {install}") from error
 
 
+def worlds_with_setting(name: str) -> list[str]:
+    """Read from the settings alone, which need no extra."""
+    modules = {world: import_module(f"parl_lite.worlds.{world}.settings") for world in WORLDS}
+    return [w for w, module in modules.items() if hasattr(getattr(module, f"{w.title()}Settings"), name)]
+
+
 def find_own(spec: Any) -> Found:
     """`file.py:name`, or the object itself."""
     if not isinstance(spec, str):
@@ -41,7 +48,8 @@ def find_own(spec: Any) -> Found:
     if not file or not name.isidentifier():
         raise ValueError(f"write {spec!r} as FILE.py:NAME, with the name of a class or function in that file")
     path = Path(file).expanduser().resolve()
-    module = run_file(path)
+    with seeded(0, 0):  # whatever the file draws as it loads is the same in every process
+        module = run_file(path)
     if not hasattr(module, name):
         own = [n for n, value in vars(module).items() if inspect.getmodule(value) is module]
         raise unknown(f"name in {path.name}", name, own)

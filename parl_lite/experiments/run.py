@@ -21,6 +21,7 @@ from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded, r
 from parl_lite.experiments.plan import Plan, identity, label, make_plan
 from parl_lite.experiments.plugins import find_world
 from parl_lite.experiments.trial import try_one_batch
+from parl_lite.experiments.world_settings import as_json
 from parl_lite.files import write_json
 from parl_lite.progress import progress_bar
 from parl_lite.seeding import seeded
@@ -61,7 +62,7 @@ def train(
 
     `world` is a name ("search" unless given), "file.py:name", a class or an instance, and `seed` is 0 unless
     given. With `out` the run is saved in that folder. `resume` continues it there, with its own settings for
-    all that are not given. `progress` shows a bar.
+    all that are not given; that needs a world and a reward given by name. `progress` shows a bar.
     """
     given = {name: x for name, x in (("world", world), ("seed", seed)) if x is not None} | settings
     if out is None and resume:
@@ -76,15 +77,18 @@ def carry_out(
     stored = read_record(out / CONFIG) if out and resume else None
     plan = _plan_again(out, stored, given) if out and stored else make_plan(given)
     if notes and not stored:
-        for note in plan.notes + [f"{out} holds no run yet, so this one starts from the beginning."] * resume:
+        for note in plan.notes:
             print(note, file=sys.stderr)
     if out is None:
-        trainer, _ = set_up(plan)
+        trainer, _ = set_up(plan, progress)
         return _train(plan, trainer, None, progress)
 
+    record = {"format": FORMAT, "config": plan.config, "sha256": plan.sha256, "objects": plan.objects}
     with claim(out, CONFIG, resume):
-        with recorded(out / CONFIG, {"format": FORMAT, "config": plan.config, "sha256": plan.sha256}):
-            trainer, prepared = set_up(plan)
+        if notes and resume and not stored:
+            print(f"{out} holds no run yet, so this one starts from the beginning.", file=sys.stderr)
+        with recorded(out / CONFIG, record):
+            trainer, prepared = set_up(plan, progress)
         run = _train(plan, trainer, Checkpoints(out, trainer, prepared), progress)
         if not (out / SUMMARY).exists():
             _save_results(out, plan, run, prepared)
@@ -92,6 +96,9 @@ def carry_out(
 
 
 def _plan_again(out: Path, stored: dict[str, Any], given: dict[str, Any]) -> Plan:
+    if stored["objects"]:
+        reason = f"its {stored['objects'][0]} was a Python object, and nothing can show that it is unchanged"
+        raise ValueError(f"cannot resume {out}: {reason}; to make a run resumable, use FILE.py:NAME")
     if "world" in given:  # checked first, since another world would not know the stored settings
         before, now = stored["config"]["world"], find_world(given["world"]).name
         refuse_changes(out, {"world": before.rpartition(":")[2]}, {"world": now.rpartition(":")[2]})
@@ -100,10 +107,13 @@ def _plan_again(out: Path, stored: dict[str, Any], given: dict[str, Any]) -> Pla
     return plan
 
 
-def set_up(plan: Plan) -> tuple[Trainer, dict[str, Any]]:
-    """A trainer that has passed a trial batch, and whatever facts the world's slow preparation returned."""
+def set_up(plan: Plan, show: bool) -> tuple[Trainer, dict[str, Any]]:
+    """A trainer that has passed its trial, and whatever facts the world's slow preparation returned."""
     with seeded(0, 0):
-        prepared = (plan.world.prepare(plan.device) or {}) if hasattr(plan.world, "prepare") else {}
+        facts = plan.world.prepare(plan.device) if hasattr(plan.world, "prepare") else None
+    prepared = as_json(facts) if isinstance(facts, dict) else {}
+    if show and (counts := [f"{name}: {x:,}" for name, x in prepared.items() if isinstance(x, int) and x]):
+        print(", ".join(counts).replace("_", " "), file=sys.stderr)
     with threads(plan.settings.threads):
         trainer = plan.trainer()
         try_one_batch(trainer)

@@ -1,11 +1,10 @@
 """The settings that every world shares, and the checks that every setting goes through."""
 
 import difflib
-import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from parl_lite.rewards import DEFAULT_CAP
 
@@ -61,20 +60,6 @@ class Settings(Checked):
         return self
 
 
-def settings_of(make_world: Callable[..., Any]) -> type[Checked]:
-    """A world's settings are its constructor's arguments. One with no annotation takes its default's type."""
-    fields: dict[str, Any] = {}
-    for name, parameter in inspect.signature(make_world, eval_str=True).parameters.items():
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        if name in (*Settings.model_fields, "world", "reward", "out", "resume", "progress"):
-            raise ValueError(f"the world has a setting named {name}, which is the trainer's: rename it")
-        default = ... if parameter.default is parameter.empty else parameter.default
-        guess = {bool: bool, int: int | float, float: float, str: str}.get(type(default), Any)
-        fields[name] = (guess if parameter.annotation is parameter.empty else parameter.annotation, default)
-    return create_model("WorldSettings", __base__=Checked, **fields)
-
-
 def validate(model: type[Model], given: Mapping[str, Any]) -> Model:
     """Check those of the given settings that belong to `model`."""
     values = {name: value for name, value in given.items() if name in model.model_fields}
@@ -98,6 +83,6 @@ def _describe(problem: Any) -> str:
 def unknown(kind: str, name: str, known: Iterable[str]) -> ValueError:
     """The error for a misspelt name: it offers the nearest, or else all of them."""
     known = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.55)
+    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.6)
     hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(known) or 'none'}"
     return ValueError(f"unknown {kind} {name!r}; {hint}")

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from parl_lite.evaluation import SCORES, Scores
-from parl_lite.experiments.arms import Arm, make_arms, refuse_other_arms, stored_arms
+from parl_lite.experiments.arms import Arm, arms_again, make_arms
 from parl_lite.experiments.checkpoints import LOG
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
 from parl_lite.experiments.run import FIGURE, SUMMARY, set_up
@@ -76,12 +76,11 @@ def sweep(
     stored = read_record(out / RECORD) if resume else None
     if seeds is None:
         seeds = stored["seeds"] if stored else 3
-    if stored and not presets and not grid:
-        arms = stored_arms(stored, settings)
-    else:
-        arms = make_arms(presets, grid or {}, seeds, settings)
+    grid = {key: x.tolist() if hasattr(x, "tolist") else x for key, x in (grid or {}).items()}
     if stored:
-        refuse_other_arms(out, stored, arms, seeds)
+        arms = arms_again(out, stored, presets, grid, seeds, settings)
+    else:
+        arms = make_arms(presets, grid, seeds, settings)
     for note in dict.fromkeys(note for arm in arms for note in arm.plan.notes):
         print(note, file=sys.stderr)
 
@@ -93,7 +92,9 @@ def sweep(
     with claim(out, RECORD, resume):
         with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
             for arm in arms:
-                set_up(arm.plan)  # a fault shows once, here, and a world's cache is filled once
+                set_up(
+                    arm.plan, progress and arm is arms[0]
+                )  # a fault shows once, here, and a world's cache is filled once
         result = _run_what_is_missing(out, places, progress)
         if result.runs and len(arms) <= MOST_ARMS:
             save(learning_curves(result.runs), out / FIGURE)

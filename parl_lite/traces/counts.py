@@ -50,18 +50,20 @@ def _decimal_mark(texts: Sequence[str], lines: Sequence[int], delimiter: str | N
     other = "." if usual == "," else ","
     if not any(other in text for text in texts):
         return usual
-    proven, doubtful = set(), None
+    proven: set[str] = set()
+    doubtful: dict[str, tuple[str, int]] = {}  # by its mark, the first value that reads both ways
     for text, line in zip(texts, lines, strict=True):
         if "." in text or "," in text:
             marks = [mark for mark in NUMBER if NUMBER[mark].fullmatch(text)]
             if len(marks) == 1:
                 proven.add(marks[0])
-            elif marks and other in text:
-                doubtful = doubtful or (text, line)
-    if len(proven) == 1:
-        return proven.pop()
-    if doubtful:
-        text, line = doubtful
-        meanings = f"{text.replace(other, '')} or {text.replace(other, usual)}"
+            elif marks:
+                doubtful.setdefault(usual if usual in text else other, (text, line))
+    mark = other if proven == {other} else usual
+    # The unusual mark needs proof, and no proof is enough to multiply a usual decimal by a thousand.
+    unsettled = usual if mark == other else other if proven != {usual} else None
+    if unsettled and unsettled in doubtful:
+        text, line = doubtful[unsettled]
+        meanings = f"{text.replace(unsettled, '')} or {text.replace(unsettled, '.')}0"
         raise ValueError(f"line {line}: the step count {text} could mean {meanings}; write one of those")
-    return usual
+    return mark

@@ -60,6 +60,8 @@ def _find_header(head: list[str]) -> tuple[int, str, list[str]]:
 
 def _csv_rows(lines: Iterable[str], above: int, delimiter: str, names: list[str]) -> Iterator[Row]:
     pick, width = itemgetter(*map(names.index, FIELDS)), len(names)
+    padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|$)')  # after a closing quote
+    lines = (padding.sub("", text) if '" ' in text else text for text in lines)
     # strict: a quote that never closes would otherwise swallow the rest of the file without a word
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = above + 1

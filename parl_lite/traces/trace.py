@@ -64,7 +64,9 @@ def doubts(trace: pd.DataFrame) -> Iterator[str]:
     for field in FIELDS[:3]:
         seen: dict[str, str] = {}
         for name in trace[field].cat.categories.tolist():
-            twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            twin = seen.setdefault(
+                unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip("."), name
+            )
             if twin != name:
                 yield f"The {field}s {twin!r} and {name!r} look alike, but count as two."
                 break

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from parl_lite import train
+from parl_lite import sweep, train
 
 
 def test_a_world_and_a_reward_from_outside_learn_and_are_hashed(cli, errands, summary, monkeypatch):
@@ -41,6 +41,11 @@ def test_a_reward_may_be_an_object_and_import_its_neighbours(tmp_path):
         ("class Errands:", "class Errand:", "did you mean 'Errand'"),
         ("import torch\n", "import torhc\n", "errands.py, line 6: ModuleNotFoundError"),
         ("choice.sample()", "choise.sample()", "NameError"),
+        ("choice.log_prob(episodes.actions)", "episodes.log_probs", "have a gradient"),
+        ("choice.log_prob(delegate)", "choice.log_prob(delegate) - 1", "disagrees"),
+        ("    def __init__", "    families = ['a']\n    def __init__", '"family"'),
+        ("    def __init__", "    defaults = {'lamda_parallel': 1}\n    def __init__", "'lambda_parallel'"),
+        ("    def __init__", "    def baselines(self, _): return {'x': len}\n    def __init__", "baseline x"),
         ("def rollout", "def play", "is no world"),
         ("def score", "def rate", "score(episodes)"),
         ("budget: int", "steps: int = 1, budget: int", "setting named steps"),
@@ -65,3 +70,43 @@ def test_a_fault_is_named_and_the_folder_stays_free(cli, errands, tmp_path, old,
 def test_a_reward_that_turns_to_nan_stops_the_run():
     with pytest.raises(ValueError, match="reward is nan at update 3"):
         train(reward=lambda e, progress: e.performance * (float("nan") if progress >= 0.5 else 1), steps=4)
+
+
+RICH_WORLD = """
+
+import dataclasses
+import numpy as np
+
+LOADED = torch.rand(())
+
+
+@dataclasses.dataclass
+class Rich(Errands):
+    squash: object = torch.tanh
+    pair: tuple = (2, 3)
+    sizes: list[int] = dataclasses.field(default_factory=lambda: [1, 2])
+
+    def __post_init__(self):
+        assert type(self.pair) is tuple
+        super().__init__(self.pair[1] + self.sizes[0], self.squash(LOADED + torch.rand(())).item())
+
+    def prepare(self, device):
+        return {"count": np.arange(3).sum(), "mean": np.arange(3).mean()}
+"""
+
+
+def test_defaults_that_json_cannot_hold_and_random_set_up_survive_a_sweep_and_a_resume(errands, tmp_path):
+    errands.write_text(errands.read_text() + RICH_WORLD)
+    settings = {"world": f"{errands}:Rich", "steps": 3, "pair": (1, 2), "device": "cpu"}
+    run = train(out=tmp_path / "run", **settings)
+    assert train(out=tmp_path / "run", resume=True).eval == run.eval
+    assert sweep(tmp_path / "sweep", seeds=1, settings=settings).runs[0].eval == run.eval
+    with pytest.raises(ValueError, match="squash cannot be sent"):
+        sweep(tmp_path / "other", settings=settings | {"squash": abs})
+
+
+def test_a_run_with_a_reward_object_records_no_lambdas_and_does_not_resume(tmp_path):
+    run = train(reward=lambda episodes, progress: episodes.performance, steps=1, eval_tasks=5, out=tmp_path)
+    assert (run.config["lambda_parallel"], run.config["lambda_finish"]) == (0, 0)
+    with pytest.raises(ValueError, match="reward was a Python object"):
+        train(reward=lambda episodes, progress: -episodes.performance, out=tmp_path, resume=True)

@@ -48,6 +48,7 @@ def test_the_cosine_schedule_is_a_setting():
         (["--preset", "outcome_only"], "did you mean 'outcome-only'"),
         (["--world", "serch"], "did you mean 'search'"),
         (["--reward", "zzz"], "choose from: convex, staged"),
+        (["--set", "data=x.json"], "a setting of the reading world"),
         (["--set", "steps"], "KEY=VALUE"),
         (["--set", "steps=0"], "steps=0"),
         (["--set", "steps=2.5"], "steps=2.5"),

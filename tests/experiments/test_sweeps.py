@@ -59,6 +59,8 @@ def test_a_sweep_survives_ctrl_c_and_kill_and_equals_single_runs(cli, interrupt,
     assert "already holds results" in cli(*COMMAND, "--out", tmp_path).stderr
     assert "steps was 30" in cli(*COMMAND, "--set", "steps=31", "--out", tmp_path, "--resume").stderr
     assert "seeds was 2" in cli("sweep", "--seeds", 3, "--out", tmp_path, "--resume").stderr
+    assert "the grid was" in cli("sweep", "--grid", "budget=9", "--out", tmp_path, "--resume").stderr
+    assert cli("sweep", *GRID, "--out", tmp_path, "--resume").returncode == 0
     result = cli("sweep", "--out", tmp_path, "--resume")
     assert result.returncode == 0
     assert "95% interval over 2 seeds" in result.stdout
@@ -85,8 +87,8 @@ def test_one_failed_run_is_reported_and_the_others_kept_as_text(cli, errands, tm
         "    def __init__(self, note=''):\n"
         "        super().__init__()\n"
         "        self.note = note\n"
-        "    def baselines(self, untrained):\n"
-        "        return {'fails': {}, '=1+1': {}}[self.note] if self.note != 'fails' else 1 / 0\n"
+        "    def draw_tasks(self, count, held_out):\n"
+        "        return 1 / 0 if held_out and self.note == 'fails' else super().draw_tasks(count, held_out)\n"
     )
     errands.write_text(source)
     options = ["--world", f"{errands}:Fragile", "--grid", "note=fails,=1+1", "--set", "steps=2", "--seeds", 1]

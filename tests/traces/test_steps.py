@@ -34,6 +34,7 @@ SAVED = {
     "clean": CLEAN,
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal comma": CLEAN.replace("2.5", '"2,5"'),
+    "padded quotes": CLEAN.replace(",a,", ', "a" ,'),
     "tabs": CLEAN.replace(",", "\t"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -70,6 +71,7 @@ def test_files_as_people_save_them(steps, content):
         (";", ["1,250"], 1.25),
         (";", ["1.250", "0,5"], 1250.5),
         (";", ["1.250", "0.5"], 1.75),
+        (",", ["1.2500", '"2,5"'], 3.75),
         (",", ['"1,250"', "0.5"], 1250.5),
         (",", ['"1,250,000"', "1 000", "1e3", ".5"], 1_252_000.5),
         (",", ["0.1", "0.2"], 0.3),
@@ -118,6 +120,7 @@ def test_a_bad_json_line_is_refused_with_its_line(steps, count):
     [
         ("", "empty"),
         (HEADER, "no rows"),
+        (HEADER + 'e,1,a,1.250\ne,1,b,"2,5"', "line 2: the step count 1.250 could mean"),
         ("episode,stage,who,steps\n1,1,a,1", "missing: agent"),
         ("episode,stage,agent,steps,Steps\n", "two columns"),
         (json.dumps(RECORDS), "JSON array"),

@@ -110,3 +110,9 @@ def test_a_local_copy_is_checked_too(tmp_path, monkeypatch):
     (tmp_path / "xquad" / "xquad.en.json").write_text("{}")
     with pytest.raises(ValueError, match="differs from the published file"):
         squad.xquad()
+
+
+def test_one_paragraph_under_two_titles_is_one_article(tmp_path):
+    data = [entry("A", "In Orléans.", "Orléans"), entry("Copy of A", "In Orléans.", "Orléans")]
+    (tmp_path / "data.json").write_text(json.dumps({"data": data}))
+    assert len(squad.load(tmp_path / "data.json")[0]) == 1

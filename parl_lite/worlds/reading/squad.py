@@ -34,7 +34,7 @@ class _Question(BaseModel):
 
 class _Paragraph(BaseModel):
     context: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000)]
-    qas: list[_Question] = []
+    qas: list[_Question]
 
 
 class _Article(BaseModel, coerce_numbers_to_str=True):
@@ -66,12 +66,17 @@ def xquad() -> Path:
 def load(path: Path) -> tuple[list[Article], int]:
     """The articles that have questions, and how many questions were left out for having no answer.
 
-    Entries with one title are one article, so that it cannot fall on both sides of the split.
+    Entries that share a title, or a paragraph with questions, are one article: none may fall on both sides
+    of the split.
     """
     articles: dict[str | int, Article] = {}
+    homes: dict[str, str | int] = {}
     unanswerable = 0
     for position, entry in enumerate(_parse(path).data):
-        article = articles.setdefault(entry.title or position, Article())
+        asked_about = [paragraph.context for paragraph in entry.paragraphs if paragraph.qas]
+        key = next((homes[text] for text in asked_about if text in homes), entry.title or position)
+        homes |= dict.fromkeys(asked_about, key)
+        article = articles.setdefault(key, Article())
         for paragraph in entry.paragraphs:
             if paragraph.context and paragraph.context not in article.paragraphs:
                 article.paragraphs.append(paragraph.context)
@@ -89,7 +94,9 @@ def _parse(path: Path) -> _File:
         content = json.load(open_text(path, LIMIT_MB), strict=False)
         return _File.model_validate(content if isinstance(content, dict) else {"data": content})
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+        raise ValueError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); SQuAD's format is one object"
+        ) from error
     except RecursionError as error:
         raise ValueError(f"{path} is not in SQuAD's format: it is nested too deeply") from error
     except ValidationError as error:

@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 def split(settings: ReadingSettings, articles: list[Article]) -> tuple[list[Article], list[Article]]:
     """Training and held-out articles, each with its share of the sampled questions."""
     if len(articles) < 2:
-        needed = "one to train on and one to evaluate on"
+        needed = "one to train on and one to evaluate on; entries with one title are one article"
         raise ValueError(
             f"the data has {len(articles)} article(s) with answered questions and needs {needed}"
         )

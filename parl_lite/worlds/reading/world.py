@@ -1,7 +1,6 @@
 """The reading world: stages put together into episodes."""
 
 import math
-import sys
 from functools import partial
 from typing import Any, ClassVar
 
@@ -29,8 +28,6 @@ class ReadingWorld(ReadingSettings):
     def prepare(self, device: torch.device) -> dict[str, Any]:
         """Do the slow part, every reading that an episode could ask for, and say what was used."""
         articles, unanswerable = squad.load(self.data or squad.xquad())
-        if unanswerable:
-            print(f"Left out {unanswerable} question(s) with no answer.", file=sys.stderr)
         training, held_out = tasks.split(self, articles)
         self.reader = Reader(self.model, device)
         table = tasks.tabulate(tasks.rank(training + held_out, self.paragraphs), self.reader)
@@ -44,6 +41,7 @@ class ReadingWorld(ReadingSettings):
             "training_questions": cut,
             "held_out_articles": len(held_out),
             "held_out_questions": len(table["exists"]) - cut,
+            "questions_left_out_for_having_no_answer": unanswerable,
         }
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:
