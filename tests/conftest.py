@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from signal import SIG_DFL, SIGINT
+from signal import signal as set_handler
 
 import pytest
 import torch
@@ -60,7 +62,9 @@ def interrupt():
 
     def run(arguments, ready, signal, group=False):
         command = [sys.executable, "-m", "parl_lite", *map(str, arguments)]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        options = dict(stderr=subprocess.PIPE, text=True, start_new_session=True)
+        # Under a shell's background job, the child would inherit an ignored Ctrl-C.
+        with subprocess.Popen(command, preexec_fn=lambda: set_handler(SIGINT, SIG_DFL), **options) as process:
             try:
                 deadline = time.monotonic() + 300
                 while not ready():

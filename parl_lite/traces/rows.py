@@ -59,7 +59,7 @@ def _find_header(head: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _csv_rows(lines: Iterable[str], above: int, delimiter: str, names: list[str]) -> Iterator[Row]:
-    pick, width = itemgetter(*map(names.index, FIELDS)), len(names)
+    pick, width, count = itemgetter(*map(names.index, FIELDS)), len(names), names.index("steps")
     padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|$)')  # after a closing quote
     lines = (padding.sub("", text) if '" ' in text else text for text in lines)
     # strict: a quote that never closes would otherwise swallow the rest of the file without a word
@@ -67,7 +67,9 @@ def _csv_rows(lines: Iterable[str], above: int, delimiter: str, names: list[str]
     line = above + 1
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            if len(cells) == width and cells[count][:1].isdigit():  # nearly every row
+                yield line, pick(cells)
+            elif "".join(cells).strip():
                 if len(cells) > width and any(cell.strip() for cell in cells[width:]):
                     advice = f"quote any value that contains {delimiter!r}"
                     raise ValueError(f"line {line}: {len(cells)} values under {width} columns; {advice}")

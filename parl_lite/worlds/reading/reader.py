@@ -35,24 +35,24 @@ class Reader:
 
     @cached_property
     def model(self) -> Any:
-        import transformers
-
-        transformers.logging.disable_progress_bar()
-        try:
-            model, report = transformers.AutoModelForQuestionAnswering.from_pretrained(
-                self.folder, use_safetensors=True, output_loading_info=True
-            )
-        except (OSError, ValueError) as error:
-            raise ValueError(f"cannot load {self.name} as a reader: {str(error).splitlines()[0]}") from error
+        options = {"use_safetensors": True, "output_loading_info": True}
+        model, report = self._load("AutoModelForQuestionAnswering", **options)
         if report["missing_keys"]:
             raise ValueError(f"{self.name} was not trained to answer questions: it lacks weights for that")
         return model.to(self.device).eval().requires_grad_(False)
 
     @cached_property
     def tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
+
+    def _load(self, kind: str, **options: Any) -> Any:
         import transformers
 
-        return transformers.AutoTokenizer.from_pretrained(self.folder)
+        transformers.logging.disable_progress_bar()
+        try:
+            return getattr(transformers, kind).from_pretrained(self.folder, **options)
+        except (OSError, ValueError) as error:
+            raise ValueError(f"cannot load {self.name} as a reader: {str(error).splitlines()[0]}") from error
 
     @torch.no_grad()
     def read(self, question: str, paragraph: str) -> Reading:
