@@ -68,7 +68,7 @@ def test_a_sweep_survives_ctrl_c_and_kill_and_equals_single_runs(cli, interrupt,
     assert before.items() <= finished().items()
     assert (tmp_path / "curves.png").exists()
 
-    results = pd.read_csv(tmp_path / "results.csv", float_precision="round_trip")
+    results = pd.read_csv(tmp_path / "results.csv", converters={"f1": float})
     assert list(results) == ["preset", "seed", "budget", *SCORES]
     runs = [
         (preset, seed, budget) for preset in ("outcome-only", "parl") for budget in (9, 18) for seed in (5, 6)
