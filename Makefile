@@ -29,7 +29,7 @@ book: .venv/.all
 	$(BIN)/python tools/build_book.py
 
 lab: .venv/.all
-	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+	$(BIN)/jupyter lab --ip 127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) notebooks
 
 bench: .venv/.base
 	$(BIN)/python benchmarks/costs.py $(ARGS)
