@@ -36,8 +36,8 @@ class Trainer:
         self.updates = 0
         self.policy = self.untrained_policy()
         # Subagents belong to the world, so the optimiser never meets them: that is all that "frozen" means.
-        self.trainable = {name: p for name, p in self.policy.named_parameters() if p.requires_grad}
-        self.optimizer = torch.optim.Adam(self.trainable.values(), self.learning_rate)
+        self.trainable = [p for p in self.policy.parameters() if p.requires_grad]
+        self.optimizer = torch.optim.Adam(self.trainable, self.learning_rate)
 
     @property
     def progress(self) -> float:

@@ -39,7 +39,7 @@ def make_arms(
     for key, values in {"presets": presets, **grid}.items():
         if not isinstance(values, list | tuple | range) or (key in grid and not values):
             raise ValueError(f"{key} needs a list of values, not {values!r}")
-        if len(set(map(repr, values))) < len(values):
+        if len(_distinct(values)) < len(values):
             raise ValueError(f"{key} has the same value twice")
     if math.prod(map(len, grid.values())) * max(len(presets), 1) * seeds > MOST_RUNS:
         raise ValueError(f"this sweep is past the limit of {MOST_RUNS:,} runs")
@@ -80,12 +80,14 @@ def arms_again(
     arms = []
     for record in records:
         config = record["config"]
-        varied = {key: config[key] for key in (*record["point"], *["preset"] * bool(presets))}
+        varied = {key: config[key] for key in record["point"]}
+        if presets:
+            varied["preset"] = config["preset"]
         plan = make_plan({**config, **settings, **varied})
         refuse_changes(folder, identity(config, record["sha256"]), identity(plan.config, plan.sha256))
         arms.append(Arm(record["point"], plan))
     return arms
 
 
-def _distinct(values: list[Any]) -> list[Any]:
+def _distinct(values: Sequence[Any]) -> list[Any]:
     return list({repr(value): value for value in values}.values())

@@ -56,4 +56,4 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
 
 def _first_gradient(trainer: Trainer) -> torch.Tensor:
     trainer.update()
-    return parameters_to_vector([p.grad for p in trainer.trainable.values() if p.grad is not None]).cpu()
+    return parameters_to_vector([p.grad for p in trainer.trainable if p.grad is not None]).cpu()

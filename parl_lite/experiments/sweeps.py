@@ -91,10 +91,8 @@ def sweep(
     }
     with claim(out, RECORD, resume):
         with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
-            for arm in arms:
-                set_up(
-                    arm.plan, progress and arm is arms[0]
-                )  # a fault shows once, here, and a world's cache is filled once
+            for arm in arms:  # a fault shows once, here, and a world's cache is filled once
+                set_up(arm.plan, show=progress and arm is arms[0])
         result = _run_what_is_missing(out, places, progress)
         if result.runs and len(arms) <= MOST_ARMS:
             save(learning_curves(result.runs), out / FIGURE)

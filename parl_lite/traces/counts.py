@@ -1,6 +1,5 @@
 """Step counts as people write them: 2.5, 2,5, 1,234.5, 1.234,5 and 1 234."""
 
-import math
 import re
 from collections.abc import Sequence
 
@@ -38,10 +37,9 @@ def _number(text: str, mark: str) -> float | None:
             return None
         text = re.sub(rf"[^\deE+\-{mark}]", "", text)
     try:
-        count = float(text.replace(mark, "."))
+        return float(text.replace(mark, "."))
     except ValueError:
         return None
-    return None if math.isnan(count) else count
 
 
 def _decimal_mark(texts: Sequence[str], lines: Sequence[int], delimiter: str | None) -> str:
@@ -59,10 +57,11 @@ def _decimal_mark(texts: Sequence[str], lines: Sequence[int], delimiter: str | N
                 proven.add(marks[0])
             elif marks:
                 doubtful.setdefault(usual if usual in text else other, (text, line))
-    mark = other if proven == {other} else usual
+    if proven == {usual}:
+        return usual
     # The unusual mark needs proof, and no proof is enough to multiply a usual decimal by a thousand.
-    unsettled = usual if mark == other else other if proven != {usual} else None
-    if unsettled and unsettled in doubtful:
+    mark, unsettled = (other, usual) if proven == {other} else (usual, other)
+    if unsettled in doubtful:
         text, line = doubtful[unsettled]
         meanings = f"{text.replace(unsettled, '')} or {text.replace(unsettled, '.')}0"
         raise ValueError(f"line {line}: the step count {text} could mean {meanings}; write one of those")

@@ -1,12 +1,13 @@
 """The frozen subagent: a pretrained model that marks the answer to a question in one paragraph."""
 
 import hashlib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import torch
+from huggingface_hub import snapshot_download
 
 from parl_lite.files import sha256
 
@@ -86,15 +87,17 @@ def _find(name: str) -> Path:
     """The folder of a model's files. The network is asked only if this machine has no whole copy."""
     if Path(name).is_dir():
         return Path(name)
-    failure: Exception | str = "it has no weights in the safetensors format"
-    for offline in (True, False):
-        try:
-            found = huggingface_hub.snapshot_download(
-                name, allow_patterns=MODEL_FILES, local_files_only=offline
-            )
-        except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
-            failure = error if not offline else failure
-            continue
-        if any(Path(found).glob("*.safetensors")):
-            return Path(found)
-    raise ValueError(f"model {name} is not a folder and cannot be fetched: {str(failure).splitlines()[0]}")
+    with suppress(Exception):  # whatever is wrong with a local copy, the network is asked next
+        return _snapshot(name, local_files_only=True)
+    try:
+        return _snapshot(name, local_files_only=False)
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"model {name} is not a folder and cannot be fetched: {cause}") from error
+
+
+def _snapshot(name: str, local_files_only: bool) -> Path:
+    folder = Path(snapshot_download(name, allow_patterns=MODEL_FILES, local_files_only=local_files_only))
+    if not any(folder.glob("*.safetensors")):
+        raise ValueError("it has no weights in the safetensors format")
+    return folder
