@@ -74,8 +74,12 @@ def arms_again(
         "the list of presets": list(dict.fromkeys(arm["config"]["preset"] for arm in records)),
         "the grid": {key: _distinct([arm["point"][key] for arm in records]) for key in records[0]["point"]},
     }
-    again = {"seeds": seeds, "the list of presets": list(presets), "the grid": as_json(grid)}
-    refuse_changes(folder, before, {name: again[name] or before[name] for name in before})
+    again = {
+        "seeds": seeds,
+        "the list of presets": list(presets) or before["the list of presets"],
+        "the grid": as_json(grid) or before["the grid"],
+    }
+    refuse_changes(folder, before, again)
 
     arms = []
     for record in records:

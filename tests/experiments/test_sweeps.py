@@ -59,6 +59,7 @@ def test_a_sweep_survives_ctrl_c_and_kill_and_equals_single_runs(cli, interrupt,
     assert "already holds results" in cli(*COMMAND, "--out", tmp_path).stderr
     assert "steps was 30" in cli(*COMMAND, "--set", "steps=31", "--out", tmp_path, "--resume").stderr
     assert "seeds was 2" in cli("sweep", "--seeds", 3, "--out", tmp_path, "--resume").stderr
+    assert "seeds was 2" in cli("sweep", "--seeds", 0, "--out", tmp_path, "--resume").stderr
     assert "the grid was" in cli("sweep", "--grid", "budget=9", "--out", tmp_path, "--resume").stderr
     assert cli("sweep", *GRID, "--out", tmp_path, "--resume").returncode == 0
     result = cli("sweep", "--out", tmp_path, "--resume")
