@@ -32,8 +32,22 @@ def require(holds: Tensor, message: str) -> None:
         raise ValueError(message)
 
 
+def all_between(values: Tensor, low: float, high: float) -> bool:
+    """Whether every element is finite and in the range. Only the two extremes are read, and NaN is both."""
+    if values.is_meta or not values.numel():
+        return True
+    least, most = (x.item() for x in torch.aminmax(values.detach()))
+    return math.isfinite(least) and math.isfinite(most) and low <= least and most <= high
+
+
+def surely_finite(values: Tensor) -> bool:
+    """The quickest look there is. A sum may also overflow, so false only calls for a closer one."""
+    return not values.is_meta and math.isfinite(values.detach().sum())
+
+
 def non_negative(values: Tensor, name: str, hint: str = "") -> None:
-    require(values.isfinite() & (values >= 0), f"{name} must be finite and not negative{hint}")
+    if not all_between(values, 0, math.inf):
+        raise ValueError(f"{name} must be finite and not negative{hint}")
 
 
 def same_shape(**tensors: Tensor) -> None:

@@ -1,11 +1,14 @@
 """From rewards to a gradient: group advantages, and the token-level clipped loss of K2.5's Eq. 1."""
 
 import math
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from parl_lite import checks
+
+Number = TypeVar("Number", float, Tensor)
 
 
 def tied_groups(rewards: Tensor) -> Tensor:
@@ -22,6 +25,17 @@ def advantages_kernel(rewards: Tensor, normalize: bool = False) -> Tensor:
     variance = advantages.var(-1, keepdim=True)
     silent = tied_groups(rewards)[..., None] | (variance == 0)
     return torch.where(silent, 0, advantages / torch.where(silent, 1, variance).sqrt())
+
+
+def token_objective(
+    log_ratio: Tensor, advantages: Tensor, low: Number, high: Number, tau: Number, ppo: bool
+) -> tuple[Tensor, Tensor]:
+    """Each token's term, and whether the clip removed its gradient. `low` and `high` are log α and log β."""
+    # Clipping the logarithm is the same as clipping the ratio, and cannot overflow.
+    clipped = log_ratio.clamp(low, high)
+    if ppo:  # a token that has moved against its advantage keeps its gradient
+        clipped = torch.where(advantages * log_ratio < 0, log_ratio, clipped)
+    return clipped.exp() * advantages - tau * log_ratio.square(), clipped != log_ratio
 
 
 def clip_loss_kernel(
@@ -42,14 +56,9 @@ def clip_loss_kernel(
     advantages = torch.where(mask, advantages[:, None], 0)
     weights = mask if weights is None else torch.where(mask, weights, 0)
 
-    # Clipping the logarithm is the same as clipping the ratio, and cannot overflow.
-    clipped = log_ratio.clamp(math.log(alpha), math.log(beta))
-    if ppo:  # a token that has moved against its advantage keeps its gradient
-        clipped = torch.where(advantages * log_ratio < 0, log_ratio, clipped)
-    objective = clipped.exp() * advantages - tau * log_ratio.square()
-
+    objective, clipped = token_objective(log_ratio, advantages, math.log(alpha), math.log(beta), tau, ppo)
     tokens = mask.sum().clamp(min=1)
-    return -(weights * objective).sum() / tokens, (clipped != log_ratio).sum() / tokens
+    return -(weights * objective).sum() / tokens, clipped.sum() / tokens
 
 
 def group_advantages(rewards: Tensor, normalize: bool = False) -> Tensor:

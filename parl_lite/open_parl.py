@@ -70,7 +70,11 @@ class PARLReward(nn.Module):
         """Q = clamp(mean(features)·success, 0, 1). (B, F), (B,) -> (B,)"""
         features, success = self._input(trajectory_features, "features"), self._success(success_indicators)
         mean = (features if features.is_floating_point() else features.float()).mean(-1)
-        return (self._quality(mean, success) * success).clamp(0, 1)
+        _per_episode(quality=mean, success=success)
+        quality = mean * success
+        if not checks.surely_finite(quality):
+            quality = self._known(mean, success) * success
+        return quality.clamp(0, 1)
 
     def forward(
         self, r_parallel: Tensor, success: Tensor, task_quality: Tensor, training_step: int
@@ -91,10 +95,10 @@ class PARLReward(nn.Module):
         r_parallel = self.compute_instantiation_reward(num_subagents, max_subagents)
         task_quality = self.compute_task_quality(trajectory_features, success)
         bonus, outcome = self._components(r_parallel, success, task_quality, training_step)
+        ours = getattr(self.forward, "__func__", None) is PARLReward.forward  # a subclass may have its own
+        total = bonus + outcome if ours else self.forward(r_parallel, success, task_quality, training_step)
         return {
-            "total_reward": self.forward(
-                r_parallel, success, task_quality, training_step
-            ),  # may be overridden
+            "total_reward": total,
             "r_parallel": r_parallel,
             "task_quality": task_quality,
             "lambda_aux": self.anneal_lambda(training_step),
@@ -106,23 +110,27 @@ class PARLReward(nn.Module):
         self, r_parallel: Tensor, success: Tensor, quality: Tensor, step: int
     ) -> tuple[Tensor, Tensor]:
         r_parallel, success = self._input(r_parallel, "r_parallel"), self._success(success)
-        quality = self._quality(self._input(quality, "task_quality"), success)
+        quality = self._input(quality, "task_quality")
         _per_episode(r_parallel=r_parallel, success=success, task_quality=quality)
-        checks.require(r_parallel.isfinite(), "r_parallel must be finite")
         weight = self.anneal_lambda(step)
-        return weight * r_parallel, (1 - weight) * (success * quality)
+        bonus, outcome = weight * r_parallel, (success * quality).mul_(1 - weight)
+        if not checks.surely_finite(bonus):
+            checks.require(r_parallel.isfinite(), "r_parallel must be finite")
+        if not checks.surely_finite(outcome):
+            outcome = (1 - weight) * (success * self._known(quality, success))
+        return bonus, outcome
 
     def _input(self, value: Any, name: str) -> Tensor:
         return _on(self.current_step.device, checks.as_tensor(value, name))
 
     def _success(self, value: Any) -> Tensor:
         success = self._input(value, "success").float()
-        checks.require((success >= 0) & (success <= 1), "success must be from 0 to 1")
+        if not checks.all_between(success, 0, 1):
+            raise ValueError("success must be from 0 to 1")
         return success
 
     @staticmethod
-    def _quality(quality: Tensor, success: Tensor) -> Tensor:
-        _per_episode(quality=quality, success=success)
+    def _known(quality: Tensor, success: Tensor) -> Tensor:
         quality = known_quality(quality, success)
         checks.require(quality.isfinite(), "the quality of a successful episode must be finite")
         return quality

@@ -12,7 +12,7 @@ SECONDS_BETWEEN_LINES = 5
 
 @contextmanager
 def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with the number done so far."""
+    """Yield a function to call with the number done so far. The bar never goes back."""
     console = Console(stderr=True, quiet=not show)
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, disable=not show) as bar:
@@ -20,6 +20,7 @@ def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable
 
         def report(done: int) -> None:
             nonlocal last_line
+            done = max(done, int(bar.tasks[0].completed))
             bar.update(task, completed=done)
             live = console.is_terminal or console.is_jupyter
             if not live and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:

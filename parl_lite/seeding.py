@@ -8,11 +8,15 @@ import numpy as np
 import torch
 
 
+def stream_of(seed: int, update: int, held_out: bool = False) -> int:
+    """Training takes the even streams and evaluation the odd ones."""
+    return int(np.random.SeedSequence([seed, update]).generate_state(1)[0]) // 2 * 2 + held_out
+
+
 @contextmanager
 def seeded(seed: int, update: int, held_out: bool = False) -> Iterator[None]:
     """Seed the global generators, and give the caller's own CPU states back afterwards."""
-    mixed = int(np.random.SeedSequence([seed, update]).generate_state(1)[0])
-    stream = mixed // 2 * 2 + held_out  # training takes the even streams and evaluation the odd ones
+    stream = stream_of(seed, update, held_out)
     python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
     random.seed(stream)
     np.random.seed(stream)

@@ -44,6 +44,11 @@ class Trainer:
     def progress(self) -> float:
         return self.updates / self.steps
 
+    @property
+    def entropy_now(self) -> float:
+        """The weight of the entropy bonus, which a subclass may fade."""
+        return self.entropy
+
     def untrained_policy(self) -> Any:
         with seeded(self.seed, 0):
             return self.world.build_policy().to(self.device)
@@ -74,7 +79,7 @@ class Trainer:
                 )  # fmt: skip
                 entropy = torch.where(mask, entropies, 0).sum() / mask.sum().clamp(min=1)
                 self.optimizer.zero_grad()
-                (loss - self.entropy * entropy if self.entropy else loss).backward()
+                (loss - self.entropy_now * entropy if self.entropy else loss).backward()
                 self.optimizer.step()
 
         self.updates += 1

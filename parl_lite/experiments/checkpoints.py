@@ -1,6 +1,6 @@
 """A run's log and checkpoint, kept in step.
 
-The log is appended to after every update, and reaches the disk before each checkpoint does. So it is never
+The log is appended to as the updates come, and reaches the disk before each checkpoint does. So it is never
 behind the checkpoint, and resuming cuts off whatever it has beyond.
 """
 
@@ -19,11 +19,13 @@ from parl_lite.trainer import Trainer
 
 CHECKPOINT, LOG = "checkpoint.pt", "metrics.jsonl"
 SECONDS_BETWEEN = 1.0
+RUNS_A_SECOND = 5  # the runs of a large cohort take longer between checkpoints, to save no more than this
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, trainer: Trainer, prepared: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, trainer: Trainer, prepared: dict[str, Any], among: int = 1) -> None:
         self.folder, self.trainer, self.prepared = folder, trainer, prepared
+        self.patience = SECONDS_BETWEEN * max(1, among / RUNS_A_SECOND)
         self.saved_at = time.monotonic()
 
     def restore(self) -> list[dict[str, Any]]:
@@ -47,11 +49,11 @@ class Checkpoints:
             os.truncate(log, len(kept))
         return [json.loads(line) for line in lines]
 
-    def record(self, row: dict[str, Any]) -> None:
-        """Log an update, and save a checkpoint if it is the last or one is due."""
-        due = self.trainer.updates == self.trainer.steps or time.monotonic() - self.saved_at > SECONDS_BETWEEN
+    def record(self, rows: list[dict[str, Any]]) -> None:
+        """Log the latest updates, and save a checkpoint if they are the last or one is due."""
+        due = self.trainer.updates == self.trainer.steps or time.monotonic() - self.saved_at > self.patience
         with (self.folder / LOG).open("ab") as log:
-            log.write(json.dumps(row).encode() + b"\n")
+            log.writelines(json.dumps(row).encode() + b"\n" for row in rows)
             if due:
                 log.flush()
                 os.fsync(log.fileno())

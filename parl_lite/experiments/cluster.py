@@ -13,6 +13,7 @@ from typing import Any
 
 from parl_lite import __version__
 from parl_lite.experiments import workers
+from parl_lite.experiments.batches import Batch, Jobs, deal
 from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
 from parl_lite.experiments.luggage import Luggage
 from parl_lite.experiments.run import CONFIG, FIGURE, SUMMARY
@@ -20,6 +21,7 @@ from parl_lite.extras import missing_extra
 from parl_lite.files import write_atomically, write_json
 
 PATIENCE = 4  # seconds to wait for the scheduler to answer
+LIKELY_THREADS = 16  # to deal the runs for, if no worker has come yet
 FILES = (CONFIG, LOG, CHECKPOINT, FIGURE, SUMMARY)  # in this order, so that half of them can be resumed
 
 
@@ -51,48 +53,51 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def run_all(
-    client: Any, luggage: Luggage, jobs: dict[Path, dict[str, Any]]
-) -> Iterator[tuple[Path, str | None]]:
+def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, str | None]]:
     """Like `workers.run_all`. If a worker is lost, the scheduler gives its runs to another."""
     from distributed import as_completed
 
-    if jobs and not client.nthreads():
+    threads = sum(client.nthreads().values())
+    if jobs and not threads:
         print("The scheduler has no workers yet. Waiting for one.", file=sys.stderr)
     # As the result of a task, the luggage is sent once, and is made again if the worker that has it dies.
     sent = client.submit(dict, vars(luggage), pure=False)
     futures = {
-        client.submit(_train_on_a_worker, config, sent, __version__, pure=False): folder
-        for folder, config in jobs.items()
+        client.submit(_train_on_a_worker, [*batch.configs.values()], sent, __version__, pure=False): batch
+        for batch in deal(jobs, threads or LIKELY_THREADS, lasting=False)
     }
     for future in as_completed(futures, loop=client.loop):
-        folder = futures.pop(future)
+        configs = futures.pop(future).configs
         try:
-            files, error = future.result()
+            results = future.result()
         except CancelledError:
             raise ValueError("the scheduler has gone; the finished runs are kept for --resume") from None
         except Exception as trouble:  # a worker that lacks the package, or workers dying one after another
-            files, error = {}, f"{type(trouble).__name__}: {trouble}"
+            results = [({}, f"{type(trouble).__name__}: {trouble}")] * len(configs)
         future.release()
-        if not error:
-            _save(folder, jobs[folder], files)
-        yield folder, error
+        for (folder, config), (files, error) in zip(configs.items(), results, strict=True):
+            if not error:
+                _save(folder, config, files)
+            yield folder, error
 
 
 def _train_on_a_worker(
-    config: dict[str, Any], packed: dict[str, Any], version: str
-) -> tuple[dict[str, bytes], str | None]:
+    configs: list[dict[str, Any]], packed: dict[str, Any], version: str
+) -> list[tuple[dict[str, bytes], str | None]]:
     """In a new process: the trainer seeds global generators, which the worker's other threads also draw on,
     and a worker would remember the modules of an earlier sweep."""
     if version != __version__:
-        return {}, f"the worker has parl-lite {__version__}, not {version}"
+        return [({}, f"the worker has parl-lite {__version__}, not {version}")] * len(configs)
     multiprocessing.current_process().daemon = False  # as a daemon, which Dask makes it, it may start none
     with tempfile.TemporaryDirectory() as scratch:
         root, luggage = Path(scratch).resolve(), Luggage(**packed)
-        ((folder, error),) = workers.run_all({root / "run": luggage.unpack(root, config)}, on_gpu=False)
-        if error:
-            return {}, luggage.as_at_home(root, error)
-        return {name: (folder / name).read_bytes() for name in FILES}, None
+        here = {root / f"run-{number}": luggage.unpack(root, x) for number, x in enumerate(configs)}
+        return [
+            ({}, luggage.as_at_home(root, error))
+            if error
+            else ({x: (folder / x).read_bytes() for x in FILES}, None)
+            for folder, error in workers.run_batches([Batch(here, compiled=False)], 1, lambda done: None)
+        ]
 
 
 def _save(folder: Path, config: dict[str, Any], files: dict[str, bytes]) -> None:

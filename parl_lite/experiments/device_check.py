@@ -11,7 +11,8 @@ from torch.nn.utils import parameters_to_vector
 
 from parl_lite.evaluation import evaluate
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.run import threads, train
+from parl_lite.experiments.run import train
+from parl_lite.experiments.updates import threads
 from parl_lite.trainer import Trainer
 
 

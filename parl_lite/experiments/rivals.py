@@ -23,14 +23,10 @@ def penalised(reward: Reward, settings: Settings) -> Reward:
 
 @dataclass(kw_only=True)
 class FadingEntropy(Trainer):
-    """The same loop, with the entropy bonus turned down before each update."""
+    """The same loop, with the entropy bonus turned down as it goes."""
 
     over: float  # the share of training in which it reaches 0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.first_entropy = self.entropy
-
-    def update(self) -> dict[str, Tensor]:
-        self.entropy = self.first_entropy * float(Linear(self.over)(self.progress))
-        return super().update()
+    @property
+    def entropy_now(self) -> float:
+        return self.entropy * float(Linear(self.over)(self.progress))

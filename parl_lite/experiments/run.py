@@ -1,25 +1,24 @@
 """One run from start to end: plan, try one batch, train, evaluate, and save if asked to."""
 
-import math
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from parl_lite.episodes import World
-from parl_lite.evaluation import Scores, evaluate, finish_rate
+from parl_lite.evaluation import Scores, evaluate
+from parl_lite.experiments import loops
 from parl_lite.experiments.checkpoints import Checkpoints
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded, refuse_changes
 from parl_lite.experiments.plan import Plan, identity, label, make_plan
 from parl_lite.experiments.plugins import find_world
 from parl_lite.experiments.provenance import versions
 from parl_lite.experiments.trial import try_one_batch
+from parl_lite.experiments.updates import Keeper, Learner, take_updates, threads
 from parl_lite.experiments.world_settings import as_json
 from parl_lite.files import write_json
 from parl_lite.progress import progress_bar
@@ -48,13 +47,6 @@ class Run:
         return f"<Run {self.label}, seed {self.config['seed']}: F1 {self.eval['f1']:.3f}>"
 
 
-class Keeper(Protocol):
-    """Keeps a run's progress: `restore` gives its log so far, and `record` is told of each update."""
-
-    def restore(self) -> list[dict[str, Any]]: ...
-    def record(self, row: dict[str, Any]) -> None: ...
-
-
 def train(
     world: Any = None,
     *,
@@ -81,7 +73,7 @@ def carry_out(
 ) -> Run:
     """`train`, with every setting in one dictionary."""
     stored = read_record(out / CONFIG) if out and resume else None
-    plan = _plan_again(out, stored, given) if out and stored else make_plan(given)
+    plan = plan_for(out, stored, given) if out else make_plan(given)
     if notes and not stored:
         for note in plan.notes:
             print(note, file=sys.stderr)
@@ -89,19 +81,24 @@ def carry_out(
         trainer, _ = set_up(plan, progress)
         return learn(plan, trainer, None, progress)
 
-    record = {"format": FORMAT, "config": plan.config, "sha256": plan.sha256, "objects": plan.objects}
     with claim(out, CONFIG, resume):
         if notes and resume and not stored:
             print(f"{out} holds no run yet, so this one starts from the beginning.", file=sys.stderr)
-        with recorded(out / CONFIG, record):
+        with recorded(out / CONFIG, record_of(plan)):
             trainer, prepared = set_up(plan, progress)
         run = learn(plan, trainer, Checkpoints(out, trainer, prepared), progress)
-        if not (out / SUMMARY).exists():
-            _save_results(out, plan, run, prepared)
+        save_results(out, plan, run, prepared)
     return run
 
 
-def _plan_again(out: Path, stored: dict[str, Any], given: dict[str, Any]) -> Plan:
+def record_of(plan: Plan) -> dict[str, Any]:
+    return {"format": FORMAT, "config": plan.config, "sha256": plan.sha256, "objects": plan.objects}
+
+
+def plan_for(out: Path, stored: dict[str, Any] | None, given: dict[str, Any]) -> Plan:
+    """A new plan, or that of the folder's stored record, with which whatever is given must agree."""
+    if not stored:
+        return make_plan(given)
     if stored["objects"]:
         reason = f"its {stored['objects'][0]} was a Python object, and nothing can show that it is unchanged"
         raise ValueError(f"cannot resume {out}: {reason}; to make a run resumable, use FILE.py:NAME")
@@ -122,76 +119,62 @@ def set_up(plan: Plan, show: bool) -> tuple[Trainer, dict[str, Any]]:
         print(", ".join(counts).replace("_", " "), file=sys.stderr)
     with threads(plan.settings.threads):
         trainer = plan.trainer()
-        try_one_batch(trainer)
+        if not loops.batched(plan):  # which would mean that it has none of a user's code
+            try_one_batch(trainer)
     return trainer, prepared
 
 
-def learn(plan: Plan, trainer: Trainer, checkpoints: Keeper | None, progress: bool) -> Run:
+def learn(plan: Plan, trainer: Trainer, keeper: Keeper | None, progress: bool) -> Run:
     """The updates that are left, and then the held-out scores."""
-    metrics = checkpoints.restore() if checkpoints else []
-    with threads(plan.settings.threads):
-        with progress_bar(f"training {label(plan.config)}", trainer.steps, progress) as report:
-            report(trainer.updates)
-            while trainer.updates < trainer.steps:
-                metrics.append(_update(plan, trainer))
-                if checkpoints:
-                    checkpoints.record(metrics[-1])
-                report(trainer.updates)
+    return scored(
+        _trained(Learner(plan, trainer, keeper), f"training {label(plan.config)}", progress), progress
+    )
 
-        world = plan.world
-        score = partial(evaluate, world, count=plan.settings.eval_tasks, device=plan.device)
-        players = world.baselines(trainer.untrained_policy()) if hasattr(world, "baselines") else {}
-        if hasattr(world, "trained_baselines"):
-            players = players | world.trained_baselines(trainer.policy, partial(train_alike, plan, progress))
-        baselines = {name: score(player) for name, player in players.items()}
+
+def scored(learner: Learner, progress: bool = False, baselines: dict[str, Scores] | None = None) -> Run:
+    """A trained run with its held-out scores, and the baselines' unless those are given."""
+    if learner.error:
+        raise learner.error
+    plan, trainer, world = learner.plan, learner.trainer, learner.plan.world
+    score = partial(evaluate, world, count=plan.settings.eval_tasks, device=plan.device)
+    with threads(plan.settings.threads):
+        if baselines is None:
+            players = world.baselines(trainer.untrained_policy()) if hasattr(world, "baselines") else {}
+            if hasattr(world, "trained_baselines"):
+                players = players | world.trained_baselines(
+                    trainer.policy, partial(train_alike, plan, progress)
+                )
+            baselines = {name: score(player) for name, player in players.items()}
         scores = score(partial(world.rollout, trainer.policy))
-    return Run(world, trainer.policy, plan.config, metrics, scores, baselines)
+    return Run(world, trainer.policy, plan.config, learner.log, scores, baselines)
 
 
 def train_alike(plan: Plan, progress: bool, world: World) -> torch.nn.Module:
     """The policy of another world, after training with this run's seed, reward and settings."""
     plan = replace(plan, world=world)
     trainer, _ = set_up(plan, show=False)
-    with progress_bar("training a baseline", trainer.steps, progress) as report:
-        while trainer.updates < trainer.steps:
-            _update(plan, trainer)
-            report(trainer.updates)
-    return trainer.policy
+    return _trained(Learner(plan, trainer), "training a baseline", progress).trainer.policy
 
 
-def _update(plan: Plan, trainer: Trainer) -> dict[str, Any]:
-    """One update as a line of the log, which holds no times, so that equal runs have equal logs."""
-    row: dict[str, Any] = {"update": trainer.updates + 1}
-    if hasattr(plan.reward, "lambdas"):
-        row["lambda_parallel"], row["lambda_finish"] = plan.reward.lambdas(trainer.progress)
-    statistics = trainer.update()
-    row |= zip(statistics, torch.stack([x.float() for x in statistics.values()]).tolist(), strict=True)
-    for name in statistics:
-        if not math.isfinite(row[name]):
-            raise ValueError(f"the {name} is {row[name]} at update {row['update']}, so training has stopped")
-    row["finish_rate"] = finish_rate(row["finished"], row["subagents"])
-    return row
+def _trained(learner: Learner, title: str, progress: bool) -> Learner:
+    compiled = loops.compiles(learner.plan, runs=1)
+    with progress_bar(title, learner.trainer.steps, progress) as report:
+        take_updates([learner], report, compiled)
+    if learner.error:
+        raise learner.error
+    return learner
 
 
-def _save_results(out: Path, plan: Plan, run: Run, prepared: dict[str, Any]) -> None:
-    """The summary comes last, so a folder that has one is complete."""
-    from parl_lite.viz.curves import learning_curves  # matplotlib loads only when there is a figure to draw
+def save_results(out: Path, plan: Plan, run: Run, prepared: dict[str, Any]) -> None:
+    """The summary comes last, so a folder that has one is complete, and is left as it is."""
+    if (out / SUMMARY).exists():
+        return
+    from parl_lite.viz.curves import learning_curves, placed_by_hand  # matplotlib loads only when needed
     from parl_lite.viz.style import save
 
-    save(learning_curves([run]), out / FIGURE)
+    save(placed_by_hand(learning_curves([run])), out / FIGURE)
     if hasattr(run.world, "export_policy"):
         run.world.export_policy(run.policy, out)
     provenance = {"sha256": plan.sha256, "device": plan.device.type, "versions": versions(), **prepared}
     results = {"config": run.config, "eval": run.eval, "baselines": run.baselines, "provenance": provenance}
     write_json(out / SUMMARY, {"format": FORMAT} | results)
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Small networks gain nothing from more threads, and sums round differently with their number."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

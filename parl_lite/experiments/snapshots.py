@@ -19,12 +19,12 @@ class Snapshots:
     def __init__(self, trainer: Trainer, updates: Collection[int]) -> None:
         self.trainer, self.updates = trainer, updates
         self.policies: dict[int, nn.Module] = {}
-        self.record({})
+        self.record([])
 
     def restore(self) -> list[dict[str, Any]]:
         return []
 
-    def record(self, row: dict[str, Any]) -> None:
+    def record(self, rows: list[dict[str, Any]]) -> None:
         if self.trainer.updates in self.updates:
             self.policies[self.trainer.updates] = deepcopy(self.trainer.policy)
 

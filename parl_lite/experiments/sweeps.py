@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ import pandas as pd
 import torch
 
 from parl_lite.evaluation import SCORES, Scores
-from parl_lite.experiments import cluster, workers
+from parl_lite.experiments import cluster, loops, workers
 from parl_lite.experiments.arms import Arm, arms_again, make_arms
+from parl_lite.experiments.batches import Jobs
 from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
 from parl_lite.experiments.luggage import pack
@@ -23,13 +23,13 @@ from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.run import FIGURE, SUMMARY, Run, set_up
 from parl_lite.files import write_atomically
 from parl_lite.progress import progress_bar
-from parl_lite.viz.curves import MOST_ARMS, learning_curves
+from parl_lite.viz.curves import MOST_ARMS, learning_curves, placed_by_hand
 from parl_lite.viz.style import save
 
 RECORD, RESULTS = "sweep.json", "results.csv"
 
-# Takes the settings for each folder, and yields the folders as they end, each with its error or None.
-RunAll = Callable[[dict[Path, dict[str, Any]]], Iterator[tuple[Path, str | None]]]
+# Takes the jobs and a function to report progress to. Yields the folders as they end, with an error or None.
+RunAll = Callable[[Jobs, Callable[[float], None]], Iterator[tuple[Path, str | None]]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,43 +105,48 @@ def run_arms(
         for number, arm in enumerate(arms, 1)
         for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds)
     }
+    loops.chosen_loop()  # a misspelt one is refused before there is a folder
     with _runner(scheduler, arms) as run_all, claim(out, RECORD, resume):
         with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
             for arm in arms:  # a fault shows once, here, and a world's cache is filled once
-                set_up(arm.plan, show=progress and arm is arms[0])
+                if not loops.batched(arm.plan):
+                    set_up(arm.plan, show=progress and arm is arms[0])
         result = _run_what_is_missing(out, places, run_all, progress)
         if result.runs and len(arms) <= MOST_ARMS:
-            save(learning_curves(result.runs), out / FIGURE)
+            save(placed_by_hand(learning_curves(result.runs)), out / FIGURE)
     return result
 
 
 @contextmanager
 def _runner(scheduler: str | None, arms: list[Arm]) -> Iterator[RunAll]:
     if scheduler is None:
-        yield partial(workers.run_all, on_gpu=any(arm.plan.device.type != "cpu" for arm in arms))
+        yield workers.run_all
     else:
         with cluster.connect(scheduler) as client:
             # Packed as late as can be, since a world may import more as it is set up.
-            yield lambda jobs: cluster.run_all(client, pack(arm.plan for arm in arms), jobs)
+            yield lambda jobs, report: cluster.run_all(client, pack(arm.plan for arm in arms), jobs)
 
 
 def _run_what_is_missing(
     out: Path, places: dict[Path, tuple[Arm, int]], run_all: RunAll, progress: bool
 ) -> Sweep:
     done = {folder: _load(folder, arm) for folder, (arm, _) in places.items() if (folder / SUMMARY).exists()}
-    jobs = {
-        folder: arm.plan.config | {"seed": s} for folder, (arm, s) in places.items() if folder not in done
-    }
-    failures = {}
+    jobs = {folder: (arm.plan, seed) for folder, (arm, seed) in places.items() if folder not in done}
+    failures: dict[str, str] = {}
     try:
         with progress_bar("runs", len(places), progress) as report:
-            report(len(done))
-            for folder, error in run_all(jobs):
+
+            def show(trained: float = 0) -> None:
+                """A cohort's runs all end at once, so their updates count on the way."""
+                report(max(len(done) + len(failures), len(places) - len(jobs) + int(trained)))
+
+            show()
+            for folder, error in run_all(jobs, show):
                 if error:
                     failures[folder.name] = error
                 else:
                     done[folder] = _load(folder, places[folder][0])
-                report(len(done) + len(failures))
+                show()
     finally:  # an interrupted sweep still lists what it finished
         result = Sweep([done[folder] for folder in places if folder in done], failures)
         if result.runs:

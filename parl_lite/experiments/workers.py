@@ -4,39 +4,69 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parl_lite.experiments.run import carry_out
-from parl_lite.usercode import blame
+import torch
+
+from parl_lite.experiments import loops
+from parl_lite.experiments.batches import Batch, Errors, Jobs, carry_out, deal
+from parl_lite.experiments.plan import Plan
 
 MOST_ON_A_GPU = 4  # each process takes its own share of the card's memory
+COHORT_ON_A_GPU = 4 * 10**9  # bytes allowed for a process that trains one
+SECONDS_BETWEEN_REPORTS = 0.5
+
+_done: Any = None  # in a worker: shared memory, with each batch's progress
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(jobs: dict[Path, dict[str, Any]], on_gpu: bool) -> Iterator[tuple[Path, str | None]]:
+def process_count(plans: Iterable[Plan]) -> int:
+    """One for each core, unless they have a GPU to share."""
+    most = 61  # Windows allows no more
+    for plan in plans:
+        if plan.device.type == "cuda" and loops.batched(plan):  # the draws and the figures are the CPU's work
+            most = min(most, torch.cuda.get_device_properties(plan.device).total_memory // COHORT_ON_A_GPU)
+        elif plan.device.type != "cpu":
+            most = min(most, MOST_ON_A_GPU)
+    return max(1, min(most, core_count()))
+
+
+def run_all(jobs: Jobs, report: Callable[[float], None]) -> Iterator[tuple[Path, str | None]]:
     """Start or resume a run in each folder. Yield the folder as each ends, with its error if it had one."""
-    if not jobs:
-        return
-    count = min(len(jobs), core_count(), MOST_ON_A_GPU if on_gpu else 61)  # Windows allows no more
+    if jobs:
+        count = process_count(plan for plan, _ in jobs.values())
+        yield from run_batches(deal(jobs, count), count, report)
+
+
+def run_batches(
+    batches: Sequence[Batch], processes: int, report: Callable[[float], None]
+) -> Iterator[tuple[Path, str | None]]:
+    """`report` is told, now and then, how many runs' worth of updates are done."""
     context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
     their_end, our_end = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(count, context, initializer=_live_as_long_as, initargs=(their_end,))
+    done = context.RawArray("d", len(batches))
+    pool = ProcessPoolExecutor(min(processes, len(batches)), context, _start, (their_end, done))
     try:
         with _ctrl_c_held_back():
-            futures = {pool.submit(_run, given, folder): folder for folder, given in jobs.items()}
-        for future in as_completed(futures):
-            try:
-                yield futures[future], future.result()
-            except BrokenProcessPool:
-                yield futures[future], "a worker process died"
+            futures = {pool.submit(_run, number, batch): batch for number, batch in enumerate(batches)}
+        while futures:
+            for future in wait(futures, SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
+                batch = futures.pop(future)
+                try:
+                    errors = future.result()
+                except BrokenProcessPool:
+                    errors = dict.fromkeys(batch.configs, "a worker process died")
+                yield from errors.items()
+            report(sum(done[:]))
     except BaseException:
         our_end.close()
         raise
@@ -44,24 +74,26 @@ def run_all(jobs: dict[Path, dict[str, Any]], on_gpu: bool) -> Iterator[tuple[Pa
         pool.shutdown()
 
 
-def _run(given: dict[str, Any], folder: Path) -> str | None:
-    try:
-        carry_out(given, folder, resume=True, progress=False, notes=False)
-    except Exception as error:  # one run's failure must not cost the others
-        return blame(error) or f"{type(error).__name__}: {error}"
-    return None
+def _start(pipe: Any, done: Any) -> None:
+    global _done
+    _done = done
+    _live_as_long_as(pipe)
+
+
+def _run(number: int, batch: Batch) -> Errors:
+    return carry_out(batch, partial(_done.__setitem__, number))
 
 
 def _live_as_long_as(pipe: Any) -> None:
     """Nothing is ever sent down the pipe. It closes when the sweep is interrupted or killed."""
 
-    def wait() -> None:
+    def listen() -> None:
         with suppress(EOFError, OSError):
             pipe.recv()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
 
 
 @contextmanager

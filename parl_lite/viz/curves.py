@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from parl_lite.viz.style import ARM_COLOURS, GREY, PALETTE, Figure, Label, label_lines, tidy
+from parl_lite.viz.style import ARM_COLOURS, GREY, PALETTE, Figure, Label, label_lines, label_width, tidy
 
 MOST_ARMS = len(PALETTE)
 TITLES = {
@@ -17,6 +17,7 @@ TITLES = {
     "critical_steps": "critical steps",
 }
 SMOOTH_OVER = 20  # a point is a mean over at most a twentieth of training
+PANEL, LEFT, BELOW = 4.2, 0.8, 0.5  # inches
 FEWEST_SUBAGENTS = 0.5  # a task; below that a finish rate is noise
 
 
@@ -61,6 +62,19 @@ def learning_curves(runs: Sequence[Any], scores: Sequence[str] = tuple(TITLES)) 
     seeds_each = max(map(len, arms.values()))
     panels[-1].set_xlabel("update" if seeds_each == 1 else f"update (mean and range of {seeds_each} seeds)")
     figure.align_ylabels()
+    return figure
+
+
+def placed_by_hand(figure: Figure) -> Figure:
+    """`learning_curves` with fixed margins. Finding the best ones would double the time that it takes."""
+    names = max((label_width(text.get_text()) for axes in figure.axes for text in axes.texts), default=0)
+    width, height = LEFT + 1.06 * PANEL + names, figure.get_figheight()
+    figure.set_layout_engine(None)
+    figure.set_figwidth(width)
+    figure.subplots_adjust(LEFT / width, BELOW / height, (LEFT + PANEL) / width, 0.99, hspace=0.09)
+    for axes in figure.axes:
+        axes.set_title("", y=1)  # or a place for it would still be looked for
+        axes.yaxis.set_label_coords((0.25 - LEFT) / PANEL, 0.5)
     return figure
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as BareFigure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from parl_lite.files import write_atomically
 
@@ -23,6 +25,9 @@ ARM_COLOURS = {
     "finish-annealed": BLACK,
 }
 FORMATS = (".png", ".svg", ".pdf")
+LABEL_SIZE = 9
+# The line from a name to its curve. Trimming its ends would be a quarter of a figure's time.
+LEADER = {"arrowstyle": "-", "lw": 0.6, "relpos": (0, 0.5), "patchA": None, "shrinkA": 0, "shrinkB": 0}
 
 Label = tuple[float, str, str]  # height, text, colour
 
@@ -54,17 +59,24 @@ def label_lines(axes: Axes, labels: list[Label]) -> None:
         heights[i] = min(heights[i], heights[i + 1] - gap if i + 1 < len(heights) else 0.97)
     for (_, text, colour), end, height in zip(labels, wanted, heights, strict=True):
         axes.annotate(
-            text,
+            f" {text}",
             (1, end),
             (1.04, height),
             xycoords="axes fraction",
             color=colour,
-            fontsize=9,
+            fontsize=LABEL_SIZE,
             fontweight="normal" if colour == GREY else "bold",
             va="center",
             parse_math=False,
-            arrowprops={"arrowstyle": "-", "color": colour, "lw": 0.6, "relpos": (0, 0.5), "shrinkB": 0},
+            arrowprops=LEADER | {"color": colour},
         )
+
+
+def label_width(text: str) -> float:
+    """The inches that `label_lines` needs for this name."""
+    with warnings.catch_warnings(action="ignore"):  # of a glyph that the font lacks
+        font = FontProperties(size=LABEL_SIZE, weight="bold")
+        return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 72
 
 
 def render(figure: BareFigure, file_format: str) -> bytes:

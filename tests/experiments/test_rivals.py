@@ -19,7 +19,7 @@ def test_the_penalty_prices_each_critical_step_and_fades(episodes, anneal, progr
 def test_the_entropy_bonus_fades_only_if_asked_to():
     def weights(**settings):
         trainer = make_plan(QUICK | {"entropy": 0.2} | settings).trainer()
-        return [trainer.update() and trainer.entropy for _ in range(4)]
+        return [(trainer.entropy_now, trainer.update())[0] for _ in range(4)]
 
     assert weights() == [0.2] * 4
     assert weights(entropy_anneal=0.5) == [0.2, 0.1, 0, 0]

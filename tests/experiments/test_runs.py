@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from parl_lite import train
 from parl_lite.experiments import checkpoints, folder
-from parl_lite.trainer import Trainer
+from parl_lite.fast.cohort import Cohort
 
 SHORT = dict(steps=20, eval_tasks=60, device="cpu")
 SCORES = {"f1", "critical_steps", "subagents", "finish_rate"}
@@ -28,16 +28,16 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def stopped(tmp_path, monkeypatch):
     """A 20-update run, stopped after 10."""
-    update = Trainer.update
+    update = Cohort.update
 
-    def update_ten_times(trainer):
-        if trainer.updates == 10:
+    def update_ten_times(cohort):
+        if cohort.first.updates == 10:
             raise KeyboardInterrupt
-        return update(trainer)
+        return update(cohort)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(checkpoints, "SECONDS_BETWEEN", -1)
-        patch.setattr(Trainer, "update", update_ten_times)
+        patch.setattr(Cohort, "update", update_ten_times)
         train(out=tmp_path / "stopped", **SHORT)
     return tmp_path / "stopped"
 

@@ -12,6 +12,7 @@ LAYERS = [
     {"episodes"},
     {"evaluation", "traces", "trainer"},
     {"llm", "viz", "worlds"},
+    {"fast"},
     {"experiments"},
     {"course"},
     {"book", "cli", "__init__", "__main__"},

@@ -24,18 +24,18 @@ class Orchestrator(nn.Module):
 
     def act(self, view: View, noise: Tensor) -> tuple[Action, Decisions]:
         """Sample a stage's decisions from uniform `noise`, (B, 2 + I)."""
-        stage_features, item_features = self.features(view)
-        mode_table, share_table = self._stage_tables(stage_features)
+        of_stage, of_items = self.features(view)
+        mode_table, share_table = stage_tables(self.stage(of_stage))
         mode, mode_log_prob = choices.sample(mode_table, noise[:, 0])
         share, share_log_prob = choices.sample(share_table, noise[:, 1])
 
         delegate = view.active & (mode == 1)
         asked = view.todo & delegate[:, None]
         specialist, item_log_probs = choices.where_live(
-            asked, lambda x, u: choices.sample(self._item_table(x), u), item_features, noise[:, 2:]
+            asked, lambda x, u: choices.sample(item_table(self.item(x)), u), of_items, noise[:, 2:]
         )
         return Action(delegate, share + 1, specialist), Decisions(
-            features=(stage_features, item_features),
+            features=(of_stage, of_items),
             choices=choices.side_by_side(mode, share, specialist),
             log_probs=choices.side_by_side(mode_log_prob, share_log_prob, item_log_probs),
             mask=choices.side_by_side(view.active, delegate, asked),
@@ -43,16 +43,16 @@ class Orchestrator(nn.Module):
 
     def score(self, episodes: Episodes) -> tuple[Tensor, Tensor]:
         """Log-probabilities and entropies of the episodes' decisions under the present weights."""
-        (stage_features, item_features), chosen = episodes.observations, episodes.actions
+        (of_stage, of_items), chosen = episodes.observations, episodes.actions
         live = episodes.mask.view(chosen.shape)
 
         def score_stage(features: Tensor, chosen: Tensor) -> tuple[Tensor, ...]:
-            mode_table, share_table = self._stage_tables(features)
+            mode_table, share_table = stage_tables(self.stage(features))
             return *choices.score(mode_table, chosen[..., 0]), *choices.score(share_table, chosen[..., 1])
 
-        stage = choices.where_live(live[..., 0], score_stage, stage_features, chosen[..., :2])
+        stage = choices.where_live(live[..., 0], score_stage, of_stage, chosen[..., :2])
         item = choices.where_live(
-            live[..., 2:], lambda x, c: choices.score(self._item_table(x), c), item_features, chosen[..., 2:]
+            live[..., 2:], lambda x, c: choices.score(item_table(self.item(x)), c), of_items, chosen[..., 2:]
         )
         log_probs, entropies = (
             choices.side_by_side(*x) for x in zip(stage[:2], stage[2:], item, strict=True)
@@ -60,22 +60,32 @@ class Orchestrator(nn.Module):
         return log_probs.flatten(1), entropies.flatten(1)
 
     def features(self, view: View) -> tuple[Tensor, Tensor]:
-        ready, todo = view.ready.sum(1), view.todo.sum(1)
-        stage = [
-            ready / 8,
-            todo / 16,
-            (ready + 1).log(),
-            1 - view.steps_left / self.settings.budget,
-            1 - view.context_left / self.settings.context,
-        ]
-        return torch.stack(stage, 1), torch.cat([view.hint, view.ready[..., None]], 2)
+        return stage_features(self.settings, view), item_features(view.hint, view.ready)
 
-    def _stage_tables(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.stage(features)
-        return logits[..., :2].log_softmax(-1), logits[..., 2:].log_softmax(-1)
 
-    def _item_table(self, features: Tensor) -> Tensor:
-        """Whether to hand an item over is one choice and to whom another, so each is learnt by itself."""
-        logits = self.item(features)
-        hold, whom = logits[..., -1:], logits[..., :-1]
-        return torch.cat([logsigmoid(-hold) + whom.log_softmax(-1), logsigmoid(hold)], -1)
+def stage_features(settings: SearchSettings, view: View) -> Tensor:
+    ready, todo = view.ready.sum(1), view.todo.sum(1)
+    columns = [
+        ready / 8,
+        todo / 16,
+        (ready + 1).log(),
+        1 - view.steps_left / settings.budget,
+        1 - view.context_left / settings.context,
+    ]
+    return torch.stack(columns, 1)
+
+
+def item_features(hint: Tensor, ready: Tensor) -> Tensor:
+    return torch.cat([hint, ready[..., None]], -1)
+
+
+def stage_tables(logits: Tensor, dim: int = -1) -> tuple[Tensor, Tensor]:
+    """The log-probabilities of working alone or delegating, and of each share."""
+    mode, share = logits.split([2, SHARES], dim)
+    return mode.log_softmax(dim), share.log_softmax(dim)
+
+
+def item_table(logits: Tensor, dim: int = -1) -> Tensor:
+    """Whether to hand an item over is one choice and to whom another, so each is learnt by itself."""
+    whom, hold = logits.split([logits.shape[dim] - 1, 1], dim)
+    return torch.cat([logsigmoid(-hold) + whom.log_softmax(dim), logsigmoid(hold)], dim)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from parl_lite.episodes import Episodes, Tasks
 from parl_lite.evaluation import Player
@@ -41,11 +42,13 @@ class SearchWorld(SearchSettings):
         scripts = (baselines.serial, baselines.expert, baselines.flood)
         return {script.__name__: partial(self.play, scripted(script)) for script in scripts}
 
+    def draw_chance(self, count: int, items: int) -> tuple[Tensor, Tensor]:
+        """Uniform noise for each decision of each stage, and the luck of each item's answer."""
+        return torch.rand(self.stages, count, 2 + items), torch.rand(count, items)
+
     def play(self, act: Act, tasks: Tasks) -> Episodes:
         """All chance is drawn first, on the CPU, so every device plays the same episodes."""
-        (count, items), device = tasks["cost"].shape, tasks["cost"].device
-        noise = torch.rand(self.stages, count, 2 + items).to(device)
-        luck = torch.rand(count, items).to(device)
+        noise, luck = (x.to(tasks["cost"].device) for x in self.draw_chance(*tasks["cost"].shape))
         return roll_out(
             stage.start(tasks),
             noise,
