@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from parl_lite import startup
 from parl_lite.tables import format_table, printable
 
 PRESETS = (
@@ -42,6 +43,7 @@ def train(
 ) -> None:
     """Train one orchestrator and score it beside the baselines."""
     with resumable():
+        startup.load("parl_lite.experiments.run", "parl_lite.experiments.report", startup.TRAINING)
         from parl_lite.experiments.report import score_table
         from parl_lite.experiments.run import FIGURE, carry_out
 
@@ -68,6 +70,7 @@ def sweep(
 ) -> None:
     """Train presets, grids and seeds on all cores, with 95% intervals."""
     with resumable():
+        startup.load("parl_lite.experiments.sweeps", "parl_lite.experiments.report")
         from parl_lite.experiments import given, sweeps
         from parl_lite.experiments.report import score_table
 

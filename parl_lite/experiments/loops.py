@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Hashable
 from functools import cache
+from typing import Any
 
 from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.plan import Plan
@@ -35,7 +35,7 @@ def batched(plan: Plan) -> bool:
     return chosen_loop() != "plain" and built_in and searching
 
 
-def kind(plan: Plan) -> Hashable:
+def kind(plan: Plan) -> tuple[Any, ...] | None:
     """Runs of one kind can share a cohort."""
     if not batched(plan):
         return None

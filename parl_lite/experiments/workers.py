@@ -3,26 +3,21 @@
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from parl_lite.experiments import loops
-from parl_lite.experiments.batches import Batch, Errors, Jobs, carry_out, deal
+from parl_lite.experiments import loops, worker
+from parl_lite.experiments.batches import Batch, Jobs, deal
 from parl_lite.experiments.plan import Plan
 
 MOST_ON_A_GPU = 4  # each process takes its own share of the card's memory
 COHORT_ON_A_GPU = 4 * 10**9  # bytes allowed for a process that trains one
 SECONDS_BETWEEN_REPORTS = 0.5
-
-_done: Any = None  # in a worker: shared memory, with each batch's progress
 
 
 def core_count() -> int:
@@ -54,10 +49,10 @@ def run_batches(
     context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
     their_end, our_end = context.Pipe(duplex=False)
     done = context.RawArray("d", len(batches))
-    pool = ProcessPoolExecutor(min(processes, len(batches)), context, _start, (their_end, done))
+    pool = ProcessPoolExecutor(min(processes, len(batches)), context, worker.start, (their_end, done))
     try:
         with _ctrl_c_held_back():
-            futures = {pool.submit(_run, number, batch): batch for number, batch in enumerate(batches)}
+            futures = {pool.submit(worker.run, number, batch): batch for number, batch in enumerate(batches)}
         while futures:
             for future in wait(futures, SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
                 batch = futures.pop(future)
@@ -72,28 +67,6 @@ def run_batches(
         raise
     finally:
         pool.shutdown()
-
-
-def _start(pipe: Any, done: Any) -> None:
-    global _done
-    _done = done
-    _live_as_long_as(pipe)
-
-
-def _run(number: int, batch: Batch) -> Errors:
-    return carry_out(batch, partial(_done.__setitem__, number))
-
-
-def _live_as_long_as(pipe: Any) -> None:
-    """Nothing is ever sent down the pipe. It closes when the sweep is interrupted or killed."""
-
-    def listen() -> None:
-        with suppress(EOFError, OSError):
-            pipe.recv()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=listen, daemon=True).start()
 
 
 @contextmanager

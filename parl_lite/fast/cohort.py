@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -19,6 +19,7 @@ from parl_lite.fast.playing import Outcomes, play, rules
 from parl_lite.loss import tied_groups
 from parl_lite.trainer import Trainer
 from parl_lite.worlds.search.tasks import shape
+from parl_lite.worlds.search.world import SearchWorld
 
 #: What fixes the shapes and the code of an update, and so must be the same in all. The rest may differ.
 SHARED = ("world", "device", "updates", "tasks", "group_size", "epochs", "ppo")
@@ -36,7 +37,7 @@ class Cohort:
         for name in SHARED:
             if any(getattr(trainer, name) != getattr(first, name) for trainer in self.trainers):
                 raise ValueError(f"the runs of a cohort must have the same {name}")
-        self.world: Any = first.world
+        self.world = cast(SearchWorld, first.world)
         self.adam = adam.gather(self.trainers)
         self.play: Callable[..., Any] = partial(play, self.world, compiled_rules() if compiled else rules)
         any_entropy = any(trainer.entropy for trainer in self.trainers)

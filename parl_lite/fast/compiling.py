@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from functools import cache
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -18,7 +19,7 @@ from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.stage import Action, State, View
 
 WORTH_IT = 10_000_000  # episodes of one world for one process; with fewer, compiling costs more than it saves
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "cpp.simdlen": 1,  # its vector code for this mix of booleans and look-ups is slower than no compiling
     "compile_threads": 1,  # the other cores have cohorts of their own
 }
@@ -34,7 +35,7 @@ class CompiledRules:
     """`playing.rules`, which it falls back to if compiling fails."""
 
     def __init__(self) -> None:
-        self.compiled = torch.compile(rules, fullgraph=True, options=OPTIONS)  # type: ignore[call-overload]
+        self.compiled = torch.compile(rules, fullgraph=True, options=OPTIONS)
         self.failed = False
 
     def __call__(

@@ -7,14 +7,14 @@ import parl_lite
 
 # A module may import from its own layer and from those above it in this list.
 LAYERS = [
-    {"checks", "extras", "files", "progress", "seeding", "tables", "usercode"},
+    {"checks", "extras", "files", "progress", "seeding", "startup", "tables", "usercode"},
     {"loss", "metrics", "open_parl", "other_rewards", "rewards", "schedules"},
     {"episodes"},
     {"evaluation", "traces", "trainer"},
     {"llm", "viz", "worlds"},
     {"fast"},
     {"experiments"},
-    {"course"},
+    {"course", "gym"},
     {"book", "cli", "__init__", "__main__"},
 ]
 
