@@ -1,0 +1,80 @@
+"""Search episodes side by side, each at its own stage, which is how an environment must hold them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from parl_lite.episodes import Episodes, Reward
+from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.settings import unknown
+from parl_lite.worlds.search import stage
+from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.search.tasks import shape
+
+SETTINGS = SearchSettings.__dataclass_fields__.keys() - {"hidden", "imitation"}  # those two are the policy's
+
+
+class Slots:
+    def __init__(self, count: int, reward: Reward | None, settings: Mapping[str, Any]) -> None:
+        for name in settings.keys() - SETTINGS:
+            raise unknown("setting of the environment", name, SETTINGS)
+        if reward is not None and not callable(reward):
+            raise ValueError(f"reward must be a function such as StagedReward(1, 1), not {reward!r}")
+        plan = make_plan({**settings, "device": "cpu"})
+        self.world: Any = plan.world
+        self.count, self.reward = count, reward or plan.reward
+        self.rows: dict[str, Tensor] = {}  # the tasks, the state and the work so far
+
+    def restart(self, which: Any, random: np.random.Generator) -> None:
+        """New tasks where the mask `which` is true."""
+        count, world = int(which.sum()), self.world
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(2 * int(random.integers(2**31)))  # odd streams are held out
+            tasks = world.draw_tasks(count, False) | {"luck": torch.rand(count, world.items)}
+        fresh = tasks | stage.start(tasks)._asdict()
+        fresh |= {name: torch.zeros(count, dtype=torch.long) for name in ("stage", "subagents", "finished")}
+        fresh["main_steps"] = torch.zeros(count, world.stages)
+        fresh["sub_steps"] = torch.zeros(count, world.stages, world.items)
+        if count < self.count:
+            fresh = {
+                name: x.index_put((torch.from_numpy(which),), fresh[name]) for name, x in self.rows.items()
+            }
+        self.rows = fresh
+
+    @property
+    def state(self) -> stage.State:
+        return stage.State(*(self.rows[name] for name in stage.State._fields))
+
+    def view(self) -> stage.View:
+        return stage.observe(self.world, self.rows, self.state)
+
+    def step(self, action: stage.Action) -> Tensor:
+        """Play a stage of each episode, and say which are over."""
+        rows, last = self.rows, self.world.stages - 1
+        state, work = stage.step(self.world, rows, rows["luck"], self.state, self.view(), action)
+        now = torch.arange(self.count), rows["stage"].clamp(max=last)
+        rows["main_steps"][now], rows["sub_steps"][now] = work.main_steps, work.sub_steps
+        rows |= state._asdict() | {"stage": rows["stage"] + 1}
+        rows |= {"subagents": rows["subagents"] + work.started, "finished": rows["finished"] + work.finished}
+        return ~self.view().active | (rows["stage"] > last)
+
+    def settle(self, over: Tensor, progress: float) -> tuple[Any, dict[str, Any]]:
+        """The reward and the scores of the episodes that are over, and 0 for the others."""
+        rows = self.rows
+        f1, none = stage.item_f1(rows, self.state), torch.zeros(self.count, 0)
+        episodes = Episodes(
+            observations=None, actions=None, log_probs=none, mask=none.bool(),
+            **{name: rows[name] for name in ("main_steps", "sub_steps", "subagents", "finished")},
+            performance=f1, success=f1 >= self.world.success_threshold, extras=shape(rows),
+        )  # fmt: skip
+        reward = torch.where(over, self.reward(episodes, progress), 0).double().numpy()
+        scores = {
+            "f1": f1,
+            "critical_steps": rows["clock"],
+            "subagents": rows["subagents"],
+            "finished": rows["finished"],
+        }
+        return reward, {name: (x * over).numpy() for name, x in scores.items()}
