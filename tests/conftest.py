@@ -11,6 +11,8 @@ from signal import signal as set_handler
 import pytest
 import torch
 from hypothesis import settings
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from parl_lite import Episodes
 from parl_lite.cli import main
@@ -29,6 +31,20 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+class OneDevice(TorchFunctionMode):
+    """Refuses to mix devices as a GPU does, which `meta` by itself sometimes allows."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
+        assert len({x.device for x in tensors}) <= 1, f"{function} mixes devices"
+        return function(*args, **kwargs or {})
+
+
+@pytest.fixture
+def one_device():
+    return OneDevice
 
 
 @pytest.fixture(scope="session")

@@ -4,22 +4,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from parl_lite.experiments.plan import make_plan
 from parl_lite.worlds import choices, rollout
 
 META = torch.device("meta")
-
-
-class OneDevice(TorchFunctionMode):
-    """Refuses to mix devices as a GPU does, which `meta` by itself sometimes allows."""
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
-        assert len({x.device for x in tensors}) <= 1, f"{function} mixes devices"
-        return function(*args, **kwargs or {})
 
 
 @pytest.fixture(params=["search", "reading", "apprentices", "crowd", "countdown"])
@@ -31,16 +21,16 @@ def plan(request):
     return plan
 
 
-def test_the_guard_catches_a_tensor_left_behind():
-    with OneDevice(), pytest.raises(AssertionError, match="mixes devices"):
+def test_the_guard_catches_a_tensor_left_behind(one_device):
+    with one_device(), pytest.raises(AssertionError, match="mixes devices"):
         torch.zeros(3, device=META).gather(0, torch.zeros(1, dtype=torch.long))
 
 
-def test_no_tensor_is_left_behind(plan):
+def test_no_tensor_is_left_behind(plan, one_device):
     trainer = replace(plan, device=META).trainer()
     untrained = trainer.untrained_policy()
     tasks = {name: x.to(META) for name, x in plan.world.draw_tasks(4, False).items()}
-    with OneDevice():
+    with one_device():
         statistics = trainer.update()
         played = [vars(play(tasks)) for play in plan.world.baselines(untrained).values()]
         played.append(vars(plan.world.rollout(trainer.policy, tasks)))
@@ -64,7 +54,7 @@ def test_the_padded_path_of_a_gpu_learns_what_the_cpu_does(plan, monkeypatch):
 def test_the_device_check_passes(cli, device):
     result = cli("check-device", "--device", device)
     assert result.returncode == 0
-    assert result.stdout.count(" ok") == 5
+    assert result.stdout.count(" ok") == 6
 
 
 def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeypatch):

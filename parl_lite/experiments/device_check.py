@@ -10,9 +10,11 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from parl_lite.evaluation import evaluate
+from parl_lite.experiments import loops
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.run import train
 from parl_lite.experiments.updates import threads
+from parl_lite.fast.cohort import Cohort
 from parl_lite.trainer import Trainer
 
 
@@ -50,9 +52,24 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
         unbroken, again = (parameters_to_vector(t.policy.parameters()).detach() for t in (there, resumed))
         yield Comparison("weights, resumed against unbroken", float((unbroken - again).abs().max()), 0.0)
 
+        if device.type in loops.MOST_RUNS:
+            yield Comparison("a cohort's weights, against the plain loop's", _cohort_gap(device), 0.05)
+
     # Rounding sends two whole runs down different paths, so these agree only as two seeds do.
     on_cpu, on_device = (train(device=name).eval["f1"] for name in ("cpu", device.type))
     yield Comparison("F1 after a default run", abs(on_cpu - on_device), 0.06)
+
+
+def _cohort_gap(device: torch.device) -> float:
+    """After a few updates, relative to how far they have moved. With CUDA, these replay its graphs."""
+    other, together, alone = (make_plan({"device": device.type, "seed": x}).trainer() for x in (1, 0, 0))
+    cohort, start = Cohort([[other, together]]), parameters_to_vector(alone.trainable).detach()
+    for _ in range(5):
+        cohort.update()
+        alone.update()
+    cohort.hand_back()
+    ours, expected = (parameters_to_vector(x.trainable).detach() for x in (together, alone))
+    return float((ours - expected).norm() / (expected - start).norm())
 
 
 def _first_gradient(trainer: Trainer) -> torch.Tensor:

@@ -9,6 +9,8 @@ A recording is a folder under `recorded/`:
 - `episodes.csv`, for the λ lab: a typical episode of each family, by each arm's median seed;
 - `measured/`, for some reproductions: the tables that their notebooks measured on the trained policies;
 - for the language world, `transcripts.csv`, and the trace and transcript of one episode over a server.
+
+Beside the folders, `benchmark.json` is the output of `make bench`.
 """
 
 import json

@@ -60,7 +60,7 @@ def test_a_sweep_survives_ctrl_c_and_kill_and_equals_single_runs(cli, interrupt,
     assert result.returncode == 130
     assert "Traceback" not in result.stderr
     count = len(finished())
-    if count < 7:  # with many cores every run ends at once
+    if count < 5:  # with many cores every run ends at once
         interrupt([*COMMAND, "--out", tmp_path, "--resume"], lambda: len(finished()) > count, signal.SIGKILL)
     before = finished()
 

@@ -9,7 +9,6 @@ from torch.testing import assert_close
 
 from parl_lite.experiments.loops import BATCHED_REWARDS
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.updates import threads
 from parl_lite.fast import networks
 from parl_lite.fast.cohort import Cohort
 from parl_lite.worlds import choices
@@ -36,12 +35,6 @@ KINDS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    with threads(1):
-        yield
-
-
 def trainer(seed=0, **settings):
     return make_plan({"device": "cpu", "steps": 10, "seed": seed} | settings).trainer()
 
@@ -50,12 +43,9 @@ def weights(trainer):
     return parameters_to_vector(trainer.trainable).detach()
 
 
-def trained(arms, updates=4, **options):
-    """Each run's statistics and weights."""
-    cohort = Cohort(arms, **options)
-    log = torch.stack([torch.stack(list(cohort.update().values()), 1) for _ in range(updates)], 1)
-    cohort.hand_back()
-    return [(own, weights(x)) for own, x in zip(log, cohort.trainers, strict=True)]
+@pytest.fixture
+def trained(trained):
+    return lambda arms, updates=4: trained(Cohort(arms), updates)
 
 
 def assert_the_plain_update(arms):
@@ -94,7 +84,7 @@ def test_the_comparison_notices_a_wrong_update():
         assert_the_plain_update([[trainer(1), trainer(2, learning_rate=0.0105)]])
 
 
-def test_a_run_is_the_same_to_the_bit_among_other_settings():
+def test_a_run_is_the_same_to_the_bit_among_other_settings(trained):
     together = trained([[trainer(seed, **arm) for seed in (1, 2)] for arm in ARMS])
     alone = [trained([[trainer(2, **arm)]])[0] for arm in ARMS]
     assert_close(together[1::2], alone, **EXACTLY)
@@ -102,14 +92,14 @@ def test_a_run_is_the_same_to_the_bit_among_other_settings():
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
-def test_a_run_is_the_same_to_the_bit_in_any_place(kind):
+def test_a_run_is_the_same_to_the_bit_in_any_place(kind, trained):
     forwards, backwards = (trained([[trainer(s, **kind) for s in seeds]]) for seeds in (range(7), (5, 0)))
     assert_close(
         [forwards[5], forwards[0], forwards[6]], backwards + trained([[trainer(6, **kind)]]), **EXACTLY
     )
 
 
-def test_a_neighbour_whose_weights_are_nan_changes_nothing():
+def test_a_neighbour_whose_weights_are_nan_changes_nothing(trained):
     broken = trainer(1)
     broken.trainable[0].data.fill_(torch.nan)
     (log, _), healthy = trained([[broken, trainer(2)]])
@@ -117,7 +107,7 @@ def test_a_neighbour_whose_weights_are_nan_changes_nothing():
     assert_close(healthy, trained([[trainer(2)]])[0], **EXACTLY)
 
 
-def test_a_cohort_goes_on_exactly_from_what_it_handed_back():
+def test_a_cohort_goes_on_exactly_from_what_it_handed_back(trained):
     stopped, resumed = trainer(), trainer()
     trained([[stopped]], updates=2)
     resumed.load_state_dict(deepcopy(stopped.state_dict()))

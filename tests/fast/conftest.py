@@ -1,0 +1,24 @@
+import pytest
+import torch
+from torch.nn.utils import parameters_to_vector
+
+from parl_lite.experiments.updates import threads
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with threads(1):
+        yield
+
+
+@pytest.fixture
+def trained():
+    """Take a cohort through some updates, and give each run's statistics and weights."""
+
+    def take(cohort, updates=4):
+        log = torch.stack([torch.stack(list(cohort.update().values()), 1) for _ in range(updates)], 1)
+        cohort.hand_back()
+        weights = (parameters_to_vector(x.trainable).detach() for x in cohort.trainers)
+        return list(zip(log, weights, strict=True))
+
+    return take
