@@ -36,8 +36,8 @@ bugs: .venv/.all
 lab: .venv/.all
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) notebooks
 
-bench: .venv/.base
-	$(BIN)/python benchmarks/costs.py $(ARGS)
+bench: .venv/.all
+	$(BIN)/python -m benchmarks.table $(addprefix --prototype ,$(wildcard ../shared/prototype/swarm.py)) $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl-lite needs Python 3.11 or later: try make PYTHON=python3.11")'

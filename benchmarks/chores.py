@@ -1,0 +1,43 @@
+"""What a run costs besides its updates."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+
+from benchmarks.commands import measure
+from benchmarks.measuring import Row, Size, seconds
+from benchmarks.race import DEFAULTS
+from parl_lite import train
+from parl_lite.evaluation import Player, evaluate
+from parl_lite.viz.curves import learning_curves, placed_by_hand
+from parl_lite.viz.style import render
+
+PART = "besides the updates"
+MODULES = "'parl_lite.experiments.batches', 'parl_lite.viz.curves', startup.TRAINING"
+LOADS = {
+    "loading the libraries": f"list(map(__import__, [{MODULES}]))",
+    "loading them, with no garbage collection": f"startup.load({MODULES})",
+}
+
+
+def rows(size: Size) -> Iterator[Row]:
+    run = train(steps=size.updates, device="cpu")
+
+    def score(*players: Player) -> None:
+        for player in players:
+            evaluate(run.world, player, DEFAULTS.eval_tasks, torch.device("cpu"))
+
+    chores: dict[str, Callable[[], object]] = {
+        **{
+            name: partial(measure, [sys.executable, "-c", f"from parl_lite import startup; {x}"])
+            for name, x in LOADS.items()
+        },
+        "scoring the policy": lambda: score(partial(run.world.rollout, run.policy)),
+        "scoring the baselines": lambda: score(*run.world.baselines(run.policy).values()),  # type: ignore[attr-defined]
+        "the figure, laid out by matplotlib": lambda: render(learning_curves([run]), "png"),
+        "the figure, with fixed margins": lambda: render(placed_by_hand(learning_curves([run])), "png"),
+    }
+    for name, chore in chores.items():
+        yield Row(PART, name, "s", [seconds(chore) for _ in range(1 + size.repeats)][1:])

@@ -1,0 +1,84 @@
+"""What whole commands cost, start-up included. Linux and macOS."""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from benchmarks.measuring import Row, Size
+
+PARL_LITE = [sys.executable, "-m", "parl_lite"]
+# A process inherits its parent's peak memory, so each command gets a small parent of its own.
+TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+ON_A_GPU = "sweep of 1,000 runs on the GPU"
+TRACES = ("CSV", "a.csv", 50), ("JSON Lines", "b.jsonl", 50), ("one-row episodes", "c.csv", 1)
+
+
+def measure(command: list[str]) -> tuple[float, float]:
+    """The seconds of one run, in a folder of its own, and the peak megabytes of its largest process."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = subprocess.run(
+            [sys.executable, "-c", TIMER, *command], cwd=folder, capture_output=True, text=True
+        )
+    if result.returncode:
+        sys.exit(f"failed: {' '.join(command)}\n{result.stderr}")
+    seconds, maxrss = map(float, result.stdout.split())
+    return seconds, maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def costs(name: str, command: list[str], repeats: int) -> list[Row]:
+    seconds, memory = zip(*(measure(command) for _ in range(repeats)), strict=True)
+    return [Row("commands", name, "s", seconds), Row("commands", name, "MB", memory)]
+
+
+def sweep(runs: int, updates: int, device: str) -> list[str]:
+    return [
+        *PARL_LITE,
+        "sweep",
+        f"--seeds={runs}",
+        f"--set=steps={updates}",
+        f"--device={device}",
+        "--out=out",
+    ]
+
+
+def write_trace(path: Path, rows: int, rows_an_episode: int) -> str:
+    draw = random.Random(0)
+    with path.open("w") as file:
+        if path.suffix == ".csv":
+            print("episode,stage,agent,steps", file=file)
+        for i in range(rows):
+            agent = f"agent-{i % 10}" if i % 10 else "main"
+            steps = draw.randrange(5000) / 100
+            row = {
+                "episode": f"task-{i // rows_an_episode}",
+                "stage": i // 10 % 5,
+                "agent": agent,
+                "steps": steps,
+            }
+            print(",".join(map(str, row.values())) if path.suffix == ".csv" else json.dumps(row), file=file)
+    return str(path)
+
+
+def rows(size: Size, peer: list[str] | None) -> Iterator[Row]:
+    train = [*PARL_LITE, "train", f"--set=steps={size.updates}", "--device=cpu", "--out=out"]
+    yield from costs(f"sweep of {size.runs} runs", sweep(size.runs, size.updates, "cpu"), size.repeats)
+    if torch.cuda.is_available():
+        yield from costs(ON_A_GPU, sweep(1_000, size.updates, "cuda"), size.repeats)
+    yield from costs("train", train, size.repeats)
+    if peer:
+        yield from costs("peer", peer, size.repeats)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, file, rows_an_episode in TRACES:
+            command = [*PARL_LITE, "steps", write_trace(Path(folder, file), size.rows, rows_an_episode)]
+            yield from costs(f"steps, {size.rows:,} rows of {name}", command, size.repeats)

@@ -1,0 +1,37 @@
+"""How the time of an update, and the memory of its tensors, grow from a default sweep's three seeds."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import torch
+
+from benchmarks.measuring import FIRST_SEED, Row, Size, seconds, trainers
+from parl_lite.fast.cohort import Cohort
+
+PART, BASE = "growth", "default"
+UPDATES, WATCHED = 30, 10
+
+
+def cost(settings: dict[str, Any], seed: int) -> tuple[float, float]:
+    """Milliseconds an update over a short run, and the most megabytes that the next few hold at once."""
+    cohort = Cohort([trainers(**{"count": 3, "first": seed, "steps": UPDATES + WATCHED} | settings)])
+    each = seconds(cohort.update, UPDATES) / UPDATES
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        seconds(cohort.update, WATCHED)
+    changes = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    held = accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns()))
+    return 1e3 * each, max(held) / 1e6
+
+
+def rows(size: Size) -> Iterator[Row]:
+    cases: dict[str, dict[str, Any]] = {BASE: {}}
+    cases |= {f"seeds ×{x}": {"count": 3 * x} for x in size.factors}
+    cases |= {f"batch ×{x}": {"tasks": 16 * x} for x in size.factors}
+    # More items make more subagents only if there is room for their reports, and pay for them.
+    cases |= {
+        f"subagents ×{x}": {"items": 32 * x, "context": 20 * x, "subagent_cap": 24 * x} for x in size.factors
+    }
+    for name, settings in cases.items():
+        times, memory = zip(*(cost(settings, FIRST_SEED * (1 + x)) for x in range(size.repeats)), strict=True)
+        yield from (Row(PART, name, "ms an update", times), Row(PART, name, "MB of tensors", memory))

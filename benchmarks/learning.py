@@ -1,0 +1,69 @@
+"""Seconds of training to a held-out F1 of 0.8. Run this file to repeat the tuning."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from benchmarks import sb3
+from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, trainers
+from benchmarks.race import BATCH, DEFAULTS, LOOK_EVERY, Race
+from benchmarks.throughput import SB3
+from parl_lite.experiments.workers import core_count
+from parl_lite.fast.cohort import Cohort
+
+PART, ALONE, SHARE = "to an F1 of 0.8", "one run", "a cohort's run"
+GRID = list(itertools.product((0.003, 0.01, 0.03), (2, 4, 8)))  # learning rates and epochs, for every learner
+TUNING_SEEDS = 0, 1
+TUNED = {ALONE: (0.03, 4), SB3["ours"]: (0.03, 2), SB3["stock"]: (0.01, 4)}
+
+
+def together(count: int, seed: int, learning_rate: float, epochs: int) -> list[Race]:
+    """Each run of a cohort is charged an equal share of its time."""
+    cohort = Cohort([trainers(count, seed, learning_rate=learning_rate, epochs=epochs)])
+    races, spent = [Race() for _ in range(count)], 0.0
+    while going := [(race, x) for race, x in zip(races, cohort.trainers, strict=True) if not race.over]:
+        start = time.perf_counter()
+        for _ in range(LOOK_EVERY // BATCH):
+            cohort.update()
+        cohort.hand_back()
+        spent += time.perf_counter() - start
+        for race, trainer in going:
+            race.look(spent / count, trainer.updates * BATCH, partial(trainer.world.rollout, trainer.policy))
+    return races
+
+
+def alone(seed: int, learning_rate: float, epochs: int) -> Race:
+    return together(1, seed, learning_rate, epochs)[0]
+
+
+LEARNERS: dict[str, Callable[..., Race]] = {ALONE: alone} | {
+    name: partial(sb3.race, x) for x, name in SB3.items()
+}
+
+
+def races(name: str, tuning: tuple[float, int], seeds: range | tuple[int, ...]) -> list[Race]:
+    return in_processes(
+        core_count(), partial(LEARNERS[name], learning_rate=tuning[0], epochs=tuning[1]), seeds
+    )
+
+
+def times(finished: list[Race]) -> list[float]:
+    return [race.seconds if race.won else math.inf for race in finished]
+
+
+def rows(size: Size) -> Iterator[Row]:
+    seeds = range(FIRST_SEED, FIRST_SEED + size.racers)
+    yield Row(
+        PART, f"{ALONE}, untuned", "s", times(races(ALONE, (DEFAULTS.learning_rate, DEFAULTS.epochs), seeds))
+    )
+    yield Row(PART, SHARE, "s", times(together(size.cohort, FIRST_SEED, *TUNED[ALONE])))
+    for name, tuning in TUNED.items():
+        yield Row(PART, name, "s", times(races(name, tuning, seeds)))
+
+
+if __name__ == "__main__":
+    for name, tuning in itertools.product(LEARNERS, GRID):
+        results = (f"F1 {x.best_f1:.3f} in {x.seconds:.1f} s" for x in races(name, tuning, TUNING_SEEDS))
+        print(name, *tuning, *results, sep="   ", flush=True)

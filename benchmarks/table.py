@@ -1,0 +1,94 @@
+"""The benchmark of `make bench`: one table, from one run on one machine. Give it the machine to itself."""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import chores, commands, equations, growth, ladder, learning, targets, throughput
+from benchmarks.measuring import Row, Size
+from parl_lite.book.benchmark import spread
+from parl_lite.experiments.loops import VARIABLE
+from parl_lite.experiments.provenance import hardware, versions
+from parl_lite.fast.compiling import missing_compiler
+from parl_lite.files import write_json
+from parl_lite.tables import format_table
+
+QUICK = Size(repeats=1, runs=2, cohort=2, updates=4, racers=0, rows=1_000, factors=(2,))
+PEERS = ("stable-baselines3", "gymnasium", "open-parl")
+
+
+def measure(size: Size, options: argparse.Namespace) -> Iterator[Row]:
+    yield from commands.rows(size, options.peer)
+    yield from throughput.rows(size, options.prototype)
+    yield from learning.rows(size) if size.racers else ()
+    yield from equations.rows(size)
+    yield from growth.rows(size)
+    yield from ladder.rows(size, compiled=not options.quick and not missing_compiler())
+    yield from chores.rows(size)
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument(
+        "--json", type=Path, nargs="?", const="bench.json", metavar="FILE", help="save the table"
+    )
+    parser.add_argument("--prototype", type=Path, metavar="FILE", help="the project's prototype, as a peer")
+    parser.add_argument("--repeats", type=int, help="of each measurement; 3 by default")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that it runs")
+    parser.add_argument(
+        "--peer", nargs=argparse.REMAINDER, help="another command to time; give absolute paths"
+    )
+    options = parser.parse_args()
+    if options.repeats is not None and options.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    if options.prototype and not options.prototype.is_file():
+        parser.error(f"there is no file {options.prototype}")
+    if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
+        parser.error(f"{options.json} must be a file in a folder that exists")
+    return options
+
+
+def main() -> None:
+    options = arguments()
+    size = QUICK if options.quick else Size()
+    size = size._replace(repeats=options.repeats or size.repeats)
+    os.environ.pop(VARIABLE, None)
+    torch.set_num_threads(1)
+
+    rows = []
+    for row in measure(size, options):
+        print(f"measured {row.part}, {row.name}", file=sys.stderr)
+        rows.append(row)
+    rows += targets.rows(rows[:], size)
+
+    report: dict[str, Any] = {
+        "hardware": hardware(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
+        "versions": versions() | {name: version(name) for name in PEERS},
+        "size": size._asdict(),
+        "rows": [
+            x._asdict() | {"values": [None if math.isinf(v) else float(f"{v:.5g}") for v in x.values]}
+            for x in rows
+        ],
+    }
+    print(report["hardware"], ", ".join(f"{name} {x}" for name, x in report["versions"].items()), sep="\n")
+    lines = [(f"{x['part']}: {x['name']}", spread(x["values"]), x["unit"]) for x in report["rows"]]
+    print(format_table(("", "median (range)", ""), lines))
+    if not options.prototype:
+        print("The prototype was not measured: name it with --prototype.")
+    if not torch.cuda.is_available():
+        print("No GPU was measured: PyTorch finds none.")
+    if missing_compiler():
+        print("Compiling was not measured: there is no C++ compiler.")
+    if options.json:
+        write_json(options.json, report)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Episodes a second of training alone, with a copy of each learner at work on every core."""
+
+import runpy
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks import sb3
+from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, seconds, trainers
+from benchmarks.race import BATCH, DEFAULTS
+from parl_lite.experiments.workers import core_count
+from parl_lite.fast.cohort import Cohort
+
+PART = "training alone"
+COHORT, PROTOTYPE, LIMIT = "a cohort", "the prototype", "the limit: matrix products"
+SB3 = {"ours": "Stable-Baselines3, our network", "stock": "Stable-Baselines3, its network"}
+CHUNK = 2_048  # decisions in one product: enough to hide the call, and few enough to stay in the cache
+
+
+def plain(updates: int, seed: int) -> float:
+    (trainer,) = trainers(1, seed, steps=updates)
+    return updates * BATCH / seconds(trainer.update, updates)
+
+
+def cohort(size: Size, seed: int) -> float:
+    together = Cohort([trainers(size.cohort, seed, steps=size.updates)])
+    return size.cohort * size.updates * BATCH / seconds(together.update, size.updates)
+
+
+def prototype(path: Path, updates: int, seed: int) -> float:
+    """Its task size, batch and width are ours. It takes one gradient step a batch, where we take two."""
+    script = runpy.run_path(str(path))
+    script["train"](script["settings"]("steps=1"), seed)  # its optimiser's imports are not counted
+    settings = script["settings"](f"l1=1,l2=1,anneal={DEFAULTS.anneal},steps={updates}")
+    return updates * BATCH / seconds(lambda: script["train"](settings, seed))
+
+
+def limit(updates: int, seed: int) -> float:
+    """The products for a real run's decisions: forward to play, then forward and backward for each epoch."""
+    (trainer,) = trainers(1, seed, steps=updates)
+    rows, world = torch.zeros(2), trainer.world
+    for _ in range(updates):
+        episodes = trainer.play(world.draw_tasks(trainer.tasks, False))
+        live = episodes.mask.view(episodes.actions.shape)
+        rows += torch.stack([live[..., 0].sum(), live[..., 2:].sum()])
+        trainer.update()
+    each = [
+        _products(network[0].weight.data, network[2].weight.data) for network in trainer.policy.children()
+    ]
+    return updates * BATCH / float(rows @ torch.tensor(each))
+
+
+def _products(first: torch.Tensor, second: torch.Tensor) -> float:
+    """Seconds for one decision."""
+    features, hidden, logits = (
+        torch.randn(size, CHUNK) for size in (first.shape[1], len(first), len(second))
+    )
+    forward = (first, features), (second, hidden)
+    backward = (logits, hidden.T), (second.T, logits), (hidden, features.T)
+    pairs = [*forward, *(*forward, *backward) * DEFAULTS.epochs]
+    return min(seconds(lambda: [a @ b for a, b in pairs], 50) for _ in range(5)) / 50 / CHUNK
+
+
+def rows(size: Size, path: Path | None) -> Iterator[Row]:
+    learners: dict[str, Callable[[int], float]] = {
+        COHORT: partial(cohort, size),
+        "the plain loop": partial(plain, size.updates),
+        **({PROTOTYPE: partial(prototype, path, size.updates)} if path else {}),
+        **{name: partial(sb3.episodes_a_second, network, size.updates) for network, name in SB3.items()},
+        LIMIT: partial(limit, size.updates),
+    }
+    cores = core_count()
+    for name, learner in learners.items():
+        rates = in_processes(cores, learner, range(FIRST_SEED, FIRST_SEED + cores * size.repeats))
+        totals = [sum(rates[start : start + cores]) for start in range(0, len(rates), cores)]
+        yield Row(PART, name, "episodes/s", totals)
