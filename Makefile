@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 STAMP := $(shell date +%Y%m%d-%H%M%S)
 
 # A local copy of the data sets, if there is one, stands in for their download.
-ifneq ($(wildcard ../shared/data),)
+ifneq ($(wildcard ../shared/data/xquad),)
 export PARL_LITE_DATA ?= $(abspath ../shared/data)
 endif
 

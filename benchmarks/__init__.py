@@ -1,1 +1,1 @@
-"""Measurements of speed and memory. `make bench` runs `table.py`."""
+"""Speed and memory. `grading`, `sliders` and `swarm` run alone; the rest are `make bench`'s `table`."""

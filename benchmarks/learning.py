@@ -14,9 +14,9 @@ from parl_lite.experiments.workers import core_count
 from parl_lite.fast.cohort import Cohort
 
 PART, ALONE, SHARE = "to an F1 of 0.8", "one run", "a cohort's run"
-GRID = list(itertools.product((0.003, 0.01, 0.03), (2, 4, 8)))  # learning rates and epochs, for every learner
+GRID = list(itertools.product((0.003, 0.01, 0.03, 0.1), (2, 4, 8)))  # every learner's rates and epochs
 TUNING_SEEDS = 0, 1
-TUNED = {ALONE: (0.03, 4), SB3["ours"]: (0.03, 2), SB3["stock"]: (0.01, 4)}
+TUNED = {ALONE: (0.03, 4), SB3["ours"]: (0.03, 2), SB3["stock"]: (0.01, 2)}
 
 
 def together(count: int, seed: int, learning_rate: float, epochs: int) -> list[Race]:
@@ -58,7 +58,10 @@ def rows(size: Size) -> Iterator[Row]:
     yield Row(
         PART, f"{ALONE}, untuned", "s", times(races(ALONE, (DEFAULTS.learning_rate, DEFAULTS.epochs), seeds))
     )
-    yield Row(PART, SHARE, "s", times(together(size.cohort, FIRST_SEED, *TUNED[ALONE])))
+    cores, (rate, epochs) = core_count(), TUNED[ALONE]
+    firsts = range(FIRST_SEED, FIRST_SEED + cores * size.cohort, size.cohort)
+    cohorts = in_processes(cores, partial(together, size.cohort, learning_rate=rate, epochs=epochs), firsts)
+    yield Row(PART, SHARE, "s", times([race for cohort in cohorts for race in cohort]))
     for name, tuning in TUNED.items():
         yield Row(PART, name, "s", times(races(name, tuning, seeds)))
 

@@ -30,6 +30,7 @@ def rows(measured: Sequence[Row], size: Size) -> Iterator[Row]:
     rate = size.runs * size.updates * BATCH / of("commands", sweep, "s")
     training = of(throughput.PART, throughput.COHORT)
     sb3_seconds = min(of(learning.PART, name) for name in throughput.SB3.values())
+    sb3_seconds = math.nan if math.isinf(sb3_seconds) else sb3_seconds  # with no time, there is no ratio
     ratios = [
         ("the sweep's episodes a second", rate, "none"),
         ("the sweep's, times the prototype", against(throughput.PROTOTYPE), "at least 3"),

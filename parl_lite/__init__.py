@@ -1,7 +1,7 @@
 """Parallel-Agent Reinforcement Learning, small enough to read and to train on a laptop.
 
-Only the names in `__all__` are public. Each is imported on first use, so that a command which needs no
-PyTorch does not wait for it.
+Only the names on the book's API page are public. Those in `__all__` are imported on first use, so that a
+command which needs no PyTorch does not wait for it.
 """
 
 from importlib import import_module

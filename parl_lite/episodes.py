@@ -77,6 +77,12 @@ class Episodes:
                 checks.require(bonus.isfinite(), f"Episodes.{name} must be finite")
 
 
+def without_decisions(**outcomes: Any) -> Episodes:
+    """Episodes to reward or to score, with nothing in them to learn from."""
+    none = outcomes["performance"][:, None][:, :0]
+    return Episodes(observations=None, actions=None, log_probs=none.float(), mask=none.bool(), **outcomes)
+
+
 Reward = Callable[[Episodes, float], Tensor]
 
 

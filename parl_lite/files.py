@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import tomllib
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -40,6 +41,13 @@ def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> Text
         if _is_text(raw, encoding):
             return io.TextIOWrapper(io.BytesIO(raw), encoding)
     raise ValueError(f"{path} is not a text file in a known encoding; save it as plain text in UTF-8")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(open_text(path, limit_mb=1).read())
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from error
 
 
 def _likely_encodings(raw: bytes) -> list[str]:

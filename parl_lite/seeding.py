@@ -1,4 +1,4 @@
-"""Randomness that follows from (seed, update) alone, so that a resumed run needs no generator's state."""
+"""Repeatable runs: a fixed number of threads, and chance that follows from (seed, update) alone."""
 
 import random
 from collections.abc import Iterator
@@ -27,3 +27,14 @@ def seeded(seed: int, update: int, held_out: bool = False) -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
         torch.set_rng_state(torch_state)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Small networks gain nothing from more threads, and sums round differently with their number."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

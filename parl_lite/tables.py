@@ -1,6 +1,10 @@
-"""Plain-text tables, quick enough for a million rows."""
+"""Plain-text tables, quick enough for a million rows, in which users' text stays text."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def printable(text: str) -> str:
@@ -23,3 +27,8 @@ def table_lines(headings: Sequence[str], names: Sequence[str], *numbers: Sequenc
     yield line % tuple(headings)
     yield "-" * len(line % tuple(headings))
     yield from map(line.__mod__, zip(*columns, strict=True))
+
+
+def as_text(cell: Any) -> Any:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell != "-" and FORMULA.match(cell) else cell

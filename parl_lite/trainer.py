@@ -1,4 +1,4 @@
-"""The one training loop. It knows no world, no file and no plot."""
+"""The plain training loop. It knows no world, no file and no plot. `fast/` has the search world's twin."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -54,7 +54,7 @@ def test_the_padded_path_of_a_gpu_learns_what_the_cpu_does(plan, monkeypatch):
 def test_the_device_check_passes(cli, device):
     result = cli("check-device", "--device", device)
     assert result.returncode == 0
-    assert result.stdout.count(" ok") == 6
+    assert result.stdout.count(" ok") == 7
 
 
 def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeypatch):

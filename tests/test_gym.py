@@ -84,6 +84,7 @@ def test_a_vector_of_one_is_what_gymnasium_makes_of_the_single_one(mode):
         ({"learning_rate": 1}, "unknown setting"),
         ({"budget": 0}, "budget=0"),
         ({"reward": "staged"}, "must be a function"),
+        ({"render_mode": "human"}, "no pictures"),
         ({"num_envs": 0}, "num_envs"),
         ({"autoreset_mode": "Disabled"}, "NextStep or SameStep"),
     ],
@@ -91,6 +92,20 @@ def test_a_vector_of_one_is_what_gymnasium_makes_of_the_single_one(mode):
 def test_bad_settings_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         SearchVectorEnv(**options)
+
+
+@pytest.mark.parametrize(("value", "cause"), [(torch.zeros(2, 1), "shape"), (torch.zeros(2) / 0, "NaN")])
+def test_a_bad_reward_is_named(value, cause):
+    envs = SearchVectorEnv(2, lambda episodes, progress: value, stages=1)
+    envs.reset()
+    with pytest.raises(ValueError, match=cause):
+        envs.step(envs.action_space.sample())
+
+
+def test_resets_of_single_slots_are_refused():
+    for options in ({"seed": [1, 2]}, {"options": {"reset_mask": np.array([True, False])}}):
+        with pytest.raises(ValueError, match=r"one seed|reset_mask"):
+            SearchVectorEnv(2).reset(**options)
 
 
 def test_bad_steps_are_refused():

@@ -25,10 +25,8 @@ class Benchmark:
     def rows(self, part: str) -> list[dict[str, Any]]:
         return [row for row in self.report["rows"] if row["part"] == part]
 
-    def medians(self, part: str, unit: str | None = None) -> dict[str, float]:
-        return {
-            x["name"]: median(_numbers(x["values"])) for x in self.rows(part) if unit in (None, x["unit"])
-        }
+    def medians(self, part: str) -> dict[str, float]:
+        return {x["name"]: median(_numbers(x["values"])) for x in self.rows(part)}
 
     def table(self, part: str) -> str:
         """In Markdown, with a column for each unit."""

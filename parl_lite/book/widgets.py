@@ -1,4 +1,4 @@
-"""The book's four widgets, each fed by the package's own rewards and runs."""
+"""The book's widgets, each fed by the package's own rewards and runs."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -70,7 +70,7 @@ def sweep(
 ) -> None:
     """Train presets, grids and seeds on all cores, with 95% intervals."""
     with resumable():
-        startup.load("parl_lite.experiments.sweeps", "parl_lite.experiments.report")
+        startup.load("parl_lite.experiments.sweeps", "parl_lite.experiments.report", startup.TRAINING)
         from parl_lite.experiments import given, sweeps
         from parl_lite.experiments.report import score_table
 

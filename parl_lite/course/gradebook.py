@@ -32,12 +32,12 @@ class Record(BaseModel):
 class Gradebook:
     def __init__(self, folder: Path, edition: str) -> None:
         self.folder = folder
-        self.record = Record.model_validate(read_record(folder / RECORD) or {"edition": edition})
+        self.record = Record.model_validate(read_record(folder / RECORD, FORMAT) or {"edition": edition})
         if self.record.edition != edition:
             raise ValueError(f"{folder} was graded with another class seed: give the same --source as before")
         self.people, self.students = self.record.people, self.record.people.students
         self.results: dict[Key, Result] = {
-            (label, path.stem): Result.model_validate(read_record(path))
+            (label, path.stem): Result.model_validate(read_record(path, FORMAT))
             for label, student in self.students.items()
             for path in (folder / "results" / student.folder).glob("*.json")
         }

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from parl_lite.files import open_text, write_atomically
+from parl_lite.tables import FORMULA, as_text
 
 LIMIT_MB, HEADER_WITHIN = 20, 20
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 Row = dict[str, str]
 
@@ -57,7 +57,7 @@ def _row(path: Path, line: int, names: list[str], cells: list[str]) -> Row:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{round(value, 4):g}"
-    return f"'{value}" if isinstance(value, str) and value != "-" and FORMULA.match(value) else value
+    return as_text(value)
 
 
 def _text(cell: str) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 import shutil
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import jupytext
 
 from parl_lite.course.assignment import FORMAT
 from parl_lite.course.cells import HIDDEN, HIDDEN_MARK, grading, kind
-from parl_lite.files import notebooks, open_text
+from parl_lite.files import notebooks, open_text, read_toml
 
 SETTINGS = "course.toml"
 PUBLIC_SEED = "public"
@@ -79,10 +78,7 @@ def _digest(*parts: str) -> str:
 def _class_seed(path: Path) -> str:
     if not path.is_file():
         raise ValueError(f"{path.parent} has no {SETTINGS}: make the sources with parl-lite course init")
-    try:
-        settings = tomllib.loads(open_text(path, limit_mb=1).read())
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from error
+    settings = read_toml(path)
     if settings.get("format", FORMAT) != FORMAT:
         raise ValueError(
             f"{path} has format {settings['format']}, and this version of parl-lite reads {FORMAT}"

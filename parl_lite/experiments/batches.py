@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,12 @@ class Batch(NamedTuple):
     compiled: bool
 
 
+class Opened(NamedTuple):
+    folder: Path
+    learner: Learner
+    prepared: dict[str, Any]
+
+
 def deal(jobs: Jobs, processes: int, lasting: bool = True) -> list[Batch]:
     """Runs that can share a cohort do, in batches that keep all the processes about equally busy.
 
@@ -36,8 +43,10 @@ def deal(jobs: Jobs, processes: int, lasting: bool = True) -> list[Batch]:
     batches = []
     for folders in kinds.values():
         plan = jobs[folders[0]][0]
-        rounds = math.ceil(len(jobs) / processes / loops.most_runs(plan))
-        count = math.ceil(len(folders) / math.ceil(len(jobs) / processes / rounds))
+        each = len(jobs) / processes
+        rounds = math.ceil(each / loops.most_runs(plan))
+        size = math.ceil(each / rounds)
+        count = math.ceil(len(folders) / size)
         compiled = lasting and loops.compiles(plan, len(folders) / min(processes, count))
         for number in range(count):
             part = folders[number * len(folders) // count : (number + 1) * len(folders) // count]
@@ -48,42 +57,50 @@ def deal(jobs: Jobs, processes: int, lasting: bool = True) -> list[Batch]:
 def carry_out(batch: Batch, report: Callable[[float], None]) -> Errors:
     """Start or resume a run in each folder. `report` is told how many runs' worth of updates are done."""
     errors: Errors = dict.fromkeys(batch.configs)
-
-    @contextmanager
-    def blamed(*folders: Path) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # one run's failure must not cost the others
-            errors.update(dict.fromkeys(folders, blame(error) or f"{type(error).__name__}: {error}"))
-
-    with ExitStack() as held:
-        cohorts: dict[Hashable, dict[Path, Learner]] = defaultdict(dict)
-        prepared = {}
+    suspects: list[Path] = []
+    with ExitStack() as locks:
+        cohorts: dict[Hashable, list[Opened]] = defaultdict(list)
         for folder, config in batch.configs.items():
-            with blamed(folder):
-                plan = plan_for(folder, read_record(folder / CONFIG), config)
-                held.enter_context(claim(folder, CONFIG, resume=True))
-                with recorded(folder / CONFIG, record_of(plan)):
-                    trainer, prepared[folder] = set_up(plan, show=False)
-                learner = Learner(
-                    plan, trainer, Checkpoints(folder, trainer, prepared[folder], len(batch.configs))
-                )
-                cohorts[loops.kind(plan) or folder, trainer.updates][folder] = learner
+            with _blamed(errors, folder):
+                run = _open(folder, config, locks, among=len(batch.configs))
+                cohorts[loops.kind(run.learner.plan) or folder, run.learner.trainer.updates].append(run)
 
-        trainers = [learner.trainer for cohort in cohorts.values() for learner in cohort.values()]
+        trainers = [run.learner.trainer for run in chain(*cohorts.values())]
         for cohort in cohorts.values():
-            with blamed(*cohort):
-                take_updates(
-                    [*cohort.values()], lambda _: report(sum(x.progress for x in trainers)), batch.compiled
-                )
-            baselines: dict[
-                int, dict[str, Scores]
-            ] = {}  # in one world they differ only by the number of tasks
-            for folder, learner in cohort.items():
-                if not errors[folder]:
-                    with blamed(folder):
-                        count = learner.plan.settings.eval_tasks
-                        run = scored(learner, baselines=baselines.get(count))
-                        baselines[count] = run.baselines
-                        save_results(folder, learner.plan, run, prepared[folder])
+            folders, learners = [run.folder for run in cohort], [run.learner for run in cohort]
+            with _blamed(errors, *folders):
+                take_updates(learners, lambda _: report(sum(x.progress for x in trainers)), batch.compiled)
+            if not errors[folders[0]]:
+                _finish(cohort, errors)
+            elif len(cohort) > 1:
+                suspects += folders
+    for folder in suspects:  # nothing says whose fault it was, so each goes on alone from its checkpoint
+        errors |= carry_out(Batch({folder: batch.configs[folder]}, compiled=False), lambda done: None)
     return errors
+
+
+def _open(folder: Path, config: dict[str, Any], locks: ExitStack, among: int) -> Opened:
+    plan = plan_for(folder, read_record(folder / CONFIG), config)
+    locks.enter_context(claim(folder, CONFIG, resume=True))
+    with recorded(folder / CONFIG, record_of(plan)):
+        # The sweep has tried each arm. Only a user's code might still fail on one seed, or in this process.
+        trainer, prepared = set_up(plan, show=False, trial=not loops.batched(plan))
+    return Opened(folder, Learner(plan, trainer, Checkpoints(folder, trainer, prepared, among)), prepared)
+
+
+def _finish(cohort: list[Opened], errors: Errors) -> None:
+    baselines: dict[int, dict[str, Scores]] = {}  # in one world they differ only by the number of tasks
+    for folder, learner, prepared in cohort:
+        with _blamed(errors, folder):
+            count = learner.plan.settings.eval_tasks
+            run = scored(learner, baselines=baselines.get(count))
+            baselines[count] = run.baselines
+            save_results(folder, learner.plan, run, prepared)
+
+
+@contextmanager
+def _blamed(errors: Errors, *folders: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # one run's failure must not cost the others
+        errors.update(dict.fromkeys(folders, blame(error) or f"{type(error).__name__}: {error}"))

@@ -49,7 +49,7 @@ class Checkpoints:
             os.truncate(log, len(kept))
         return [json.loads(line) for line in lines]
 
-    def record(self, rows: list[dict[str, Any]]) -> None:
+    def record(self, rows: list[dict[str, Any]], sound: bool) -> None:
         """Log the latest updates, and save a checkpoint if they are the last or one is due."""
         due = self.trainer.updates == self.trainer.steps or time.monotonic() - self.saved_at > self.patience
         with (self.folder / LOG).open("ab") as log:
@@ -57,7 +57,7 @@ class Checkpoints:
             if due:
                 log.flush()
                 os.fsync(log.fileno())
-        if due:
+        if due and sound:
             state = {"format": FORMAT, "prepared": self.prepared} | self.trainer.state_dict()
             content = io.BytesIO()
             torch.save(_on_cpu(state), content)

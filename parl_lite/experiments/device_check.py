@@ -13,8 +13,8 @@ from parl_lite.evaluation import evaluate
 from parl_lite.experiments import loops
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.run import train
-from parl_lite.experiments.updates import threads
 from parl_lite.fast.cohort import Cohort
+from parl_lite.seeding import threads
 from parl_lite.trainer import Trainer
 
 
@@ -53,23 +53,37 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
         yield Comparison("weights, resumed against unbroken", float((unbroken - again).abs().max()), 0.0)
 
         if device.type in loops.MOST_RUNS:
-            yield Comparison("a cohort's weights, against the plain loop's", _cohort_gap(device), 0.05)
+            yield from _check_a_cohort(device)
 
     # Rounding sends two whole runs down different paths, so these agree only as two seeds do.
     on_cpu, on_device = (train(device=name).eval["f1"] for name in ("cpu", device.type))
     yield Comparison("F1 after a default run", abs(on_cpu - on_device), 0.06)
 
 
-def _cohort_gap(device: torch.device) -> float:
-    """After a few updates, relative to how far they have moved. With CUDA, these replay its graphs."""
-    other, together, alone = (make_plan({"device": device.type, "seed": x}).trainer() for x in (1, 0, 0))
-    cohort, start = Cohort([[other, together]]), parameters_to_vector(alone.trainable).detach()
+def _check_a_cohort(device: torch.device) -> Iterator[Comparison]:
+    """With CUDA, its updates after the first replay graphs."""
+
+    def pair() -> list[Trainer]:
+        return [make_plan({"device": device.type, "seed": seed}).trainer() for seed in (0, 1)]
+
+    def weights(trainer: Trainer) -> torch.Tensor:
+        return parameters_to_vector(trainer.trainable).detach()
+
+    unbroken, stopped, alone = pair(), pair(), pair()[1]
+    start = weights(alone)
+    for trainers, updates in ((unbroken, 5), (stopped, 2), (stopped, 3)):
+        cohort = Cohort([trainers])
+        for _ in range(updates):
+            cohort.update()
+        cohort.hand_back()
     for _ in range(5):
-        cohort.update()
         alone.update()
-    cohort.hand_back()
-    ours, expected = (parameters_to_vector(x.trainable).detach() for x in (together, alone))
-    return float((ours - expected).norm() / (expected - start).norm())
+    ours, expected = weights(unbroken[1]), weights(alone)
+    gap = float((ours - expected).norm() / (expected - start).norm())
+    yield Comparison("a cohort's steps against the plain loop's, relative", gap, 0.05)
+    yield Comparison(
+        "its weights, resumed against unbroken", float((ours - weights(stopped[1])).abs().max()), 0.0
+    )
 
 
 def _first_gradient(trainer: Trainer) -> torch.Tensor:

@@ -15,7 +15,7 @@ LOCK = ".lock"
 PATIENCE = 2  # seconds to wait for a process that is on its way out
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def read_record(path: Path, expected: int = FORMAT) -> dict[str, Any] | None:
     """One of our JSON files, or None if it is not there."""
     if not path.is_file():
         return None
@@ -24,8 +24,8 @@ def read_record(path: Path) -> dict[str, Any] | None:
         version = record["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or was not written by parl-lite") from error
-    if version != FORMAT:
-        raise ValueError(f"{path} has format {version}, and this version of parl-lite reads {FORMAT}")
+    if version != expected:
+        raise ValueError(f"{path} has format {version}, and this version of parl-lite reads {expected}")
     return record
 
 

@@ -1,20 +1,16 @@
 """Settings as people write them: a TOML file, KEY=VALUE, and KEY=A,B,C."""
 
 import json
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from parl_lite.experiments.plugins import names_a_file
-from parl_lite.files import open_text
+from parl_lite.files import read_toml
 
 
 def from_file(path: Path) -> dict[str, Any]:
     """A path inside the file counts from the file's own folder."""
-    try:
-        settings = tomllib.loads(open_text(path, limit_mb=1).read())
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from error
+    settings = read_toml(path)
     for key, value in settings.items():
         if isinstance(value, str) and (key == "data" or (key in ("world", "reward") and names_a_file(value))):
             settings[key] = str(path.parent / Path(value).expanduser())

@@ -31,8 +31,10 @@ def chosen_loop() -> str:
 def batched(plan: Plan) -> bool:
     """Whether a cohort trains it: always if one can, even alone, so that `train` and `sweep` round alike."""
     built_in = plan.config["reward"] in BATCHED_REWARDS and "reward" not in plan.objects
-    searching = type(plan.world) is SearchWorld and plan.device.type in MOST_RUNS
-    return chosen_loop() != "plain" and built_in and searching
+    unchanged = (
+        type(plan.world) is SearchWorld and vars(plan.world).keys() <= SearchWorld.__dataclass_fields__.keys()
+    )
+    return chosen_loop() != "plain" and built_in and unchanged and plan.device.type in MOST_RUNS
 
 
 def kind(plan: Plan) -> tuple[Any, ...] | None:

@@ -18,11 +18,11 @@ from parl_lite.experiments.plan import Plan, identity, label, make_plan
 from parl_lite.experiments.plugins import find_world
 from parl_lite.experiments.provenance import versions
 from parl_lite.experiments.trial import try_one_batch
-from parl_lite.experiments.updates import Keeper, Learner, take_updates, threads
+from parl_lite.experiments.updates import Keeper, Learner, take_updates
 from parl_lite.experiments.world_settings import as_json
 from parl_lite.files import write_json
 from parl_lite.progress import progress_bar
-from parl_lite.seeding import seeded
+from parl_lite.seeding import seeded, threads
 from parl_lite.trainer import Trainer
 
 CONFIG, SUMMARY, FIGURE = "config.json", "summary.json", "curves.png"
@@ -68,13 +68,11 @@ def train(
     return carry_out(given, None if out is None else Path(out), resume=resume, progress=progress)
 
 
-def carry_out(
-    given: dict[str, Any], out: Path | None, *, resume: bool, progress: bool, notes: bool = True
-) -> Run:
+def carry_out(given: dict[str, Any], out: Path | None, *, resume: bool, progress: bool) -> Run:
     """`train`, with every setting in one dictionary."""
     stored = read_record(out / CONFIG) if out and resume else None
     plan = plan_for(out, stored, given) if out else make_plan(given)
-    if notes and not stored:
+    if not stored:
         for note in plan.notes:
             print(note, file=sys.stderr)
     if out is None:
@@ -82,7 +80,7 @@ def carry_out(
         return learn(plan, trainer, None, progress)
 
     with claim(out, CONFIG, resume):
-        if notes and resume and not stored:
+        if resume and not stored:
             print(f"{out} holds no run yet, so this one starts from the beginning.", file=sys.stderr)
         with recorded(out / CONFIG, record_of(plan)):
             trainer, prepared = set_up(plan, progress)
@@ -110,16 +108,17 @@ def plan_for(out: Path, stored: dict[str, Any] | None, given: dict[str, Any]) ->
     return plan
 
 
-def set_up(plan: Plan, show: bool) -> tuple[Trainer, dict[str, Any]]:
+def set_up(plan: Plan, show: bool, trial: bool = True) -> tuple[Trainer, dict[str, Any]]:
     """A trainer that has passed its trial, and whatever facts the world's slow preparation returned."""
     with seeded(0, 0):
         facts = plan.world.prepare(plan.device) if hasattr(plan.world, "prepare") else None
     prepared = as_json(facts) if isinstance(facts, dict) else {}
     if show and (counts := [f"{name}: {x:,}" for name, x in prepared.items() if isinstance(x, int) and x]):
         print(", ".join(counts).replace("_", " "), file=sys.stderr)
+    loops.chosen_loop()  # a misspelt one must fail here, while the folder can still be given up
     with threads(plan.settings.threads):
         trainer = plan.trainer()
-        if not loops.batched(plan):  # which would mean that it has none of a user's code
+        if trial:
             try_one_batch(trainer)
     return trainer, prepared
 

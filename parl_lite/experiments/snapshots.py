@@ -24,7 +24,7 @@ class Snapshots:
     def restore(self) -> list[dict[str, Any]]:
         return []
 
-    def record(self, rows: list[dict[str, Any]]) -> None:
+    def record(self, rows: list[dict[str, Any]], sound: bool = True) -> None:
         if self.trainer.updates in self.updates:
             self.policies[self.trainer.updates] = deepcopy(self.trainer.policy)
 

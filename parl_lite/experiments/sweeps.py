@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from parl_lite.evaluation import SCORES, Scores
-from parl_lite.experiments import cluster, loops, workers
+from parl_lite.experiments import cluster, workers
 from parl_lite.experiments.arms import Arm, arms_again, make_arms
 from parl_lite.experiments.batches import Jobs
 from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
@@ -23,6 +23,7 @@ from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.run import FIGURE, SUMMARY, Run, set_up
 from parl_lite.files import write_atomically
 from parl_lite.progress import progress_bar
+from parl_lite.tables import as_text
 from parl_lite.viz.curves import MOST_ARMS, learning_curves, placed_by_hand
 from parl_lite.viz.style import save
 
@@ -105,12 +106,10 @@ def run_arms(
         for number, arm in enumerate(arms, 1)
         for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds)
     }
-    loops.chosen_loop()  # a misspelt one is refused before there is a folder
     with _runner(scheduler, arms) as run_all, claim(out, RECORD, resume):
         with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
             for arm in arms:  # a fault shows once, here, and a world's cache is filled once
-                if not loops.batched(arm.plan):
-                    set_up(arm.plan, show=progress and arm is arms[0])
+                set_up(arm.plan, show=progress and arm is arms[0])
         result = _run_what_is_missing(out, places, run_all, progress)
         if result.runs and len(arms) <= MOST_ARMS:
             save(placed_by_hand(learning_curves(result.runs)), out / FIGURE)
@@ -150,7 +149,7 @@ def _run_what_is_missing(
     finally:  # an interrupted sweep still lists what it finished
         result = Sweep([done[folder] for folder in places if folder in done], failures)
         if result.runs:
-            write_atomically(out / RESULTS, result.results.map(_as_text).to_csv(index=False).encode())
+            write_atomically(out / RESULTS, result.results.map(as_text).to_csv(index=False).encode())
     return result
 
 
@@ -165,8 +164,3 @@ def _load(folder: Path, arm: Arm) -> SavedRun:
     summary = read_record(folder / SUMMARY)
     assert summary is not None
     return SavedRun(folder, arm.label, arm.point, summary["config"], summary["eval"], summary["baselines"])
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

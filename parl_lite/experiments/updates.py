@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Protocol
 
 import torch
@@ -14,6 +14,7 @@ from parl_lite.evaluation import finish_rate
 from parl_lite.experiments import loops
 from parl_lite.experiments.plan import Plan
 from parl_lite.fast.cohort import Cohort
+from parl_lite.seeding import threads
 from parl_lite.trainer import Trainer
 
 STRIDE = 10  # updates between two looks at a cohort's statistics, since a look makes a GPU wait
@@ -22,10 +23,13 @@ Row = dict[str, Any]  # a line of the log, which holds no times, so that equal r
 
 
 class Keeper(Protocol):
-    """Keeps a run's progress: `restore` gives its log so far, and `record` is told of its latest updates."""
+    """Keeps a run's progress: `restore` gives its log so far, and `record` is told of its latest updates.
+
+    Unless they are `sound`, the weights have gone on past those updates to one that failed.
+    """
 
     def restore(self) -> list[Row]: ...
-    def record(self, rows: list[Row]) -> None: ...
+    def record(self, rows: list[Row], sound: bool) -> None: ...
 
 
 @dataclass
@@ -43,13 +47,18 @@ class Learner:
 
     def record(self, rows: list[Row]) -> None:
         """A run that fails keeps its error, and does not stop its cohort."""
-        try:
-            if self.error is None:
-                self.log += map(_checked, rows)
-                if self.keeper:
-                    self.keeper.record(self.log[-len(rows) :])
-        except (ValueError, OSError) as error:
-            self.error = error
+        if self.error:
+            return
+        good = []
+        for row in rows:
+            if broken := [x for x in row if not x.startswith("lambda") and not math.isfinite(row[x])]:
+                cause = f"the {broken[0]} is {row[broken[0]]} at update {row['update']}"
+                self.error = ValueError(f"{cause}, so training has stopped")
+                break
+            good.append(row | {"finish_rate": finish_rate(row["finished"], row["subagents"])})
+        self.log += good
+        if self.keeper:
+            self.keeper.record(good, sound=not self.error)
 
 
 @dataclass
@@ -77,19 +86,29 @@ def take_updates(learners: Sequence[Learner], report: Callable[[int], None], com
     report(first.updates)
     with threads(plan.settings.threads):
         while first.updates < first.steps and not all(learner.error for learner in learners):
-            lambdas, taken = [], []
-            for _ in range(min(STRIDE if len(learners) > 1 else 1, first.steps - first.updates)):
-                lambdas.append([row for arm in arms for row in [_before_an_update(arm[0])] * len(arm)])
-                statistics = loop.update()
-                taken.append(torch.stack(list(statistics.values()), 1))
-            loop.hand_back()
-            in_order = (learner for arm in arms for learner in arm)
-            for number, (learner, values) in enumerate(
-                zip(in_order, torch.stack(taken, 1).tolist(), strict=True)
-            ):
-                pairs = zip(lambdas, values, strict=True)
-                learner.record([x[number] | dict(zip(statistics, y, strict=True)) for x, y in pairs])
+            rows = _advance(loop, arms, min(STRIDE if len(learners) > 1 else 1, first.steps - first.updates))
+            for learner, own in zip(chain(*arms), rows, strict=True):
+                learner.record(own)
             report(first.updates)
+
+
+def _advance(loop: Cohort | PlainLoop, arms: list[list[Learner]], updates: int) -> list[list[Row]]:
+    """Each run's rows for the next few updates."""
+    rows: list[list[Row]] = [[] for _ in chain(*arms)]
+    taken = []
+    for _ in range(updates):
+        each = iter(rows)
+        for arm in arms:
+            shared = _before_an_update(arm[0])
+            for _ in arm:
+                next(each).append(dict(shared))
+        statistics = loop.update()
+        taken.append(torch.stack(list(statistics.values()), 1))
+    loop.hand_back()
+    for own, values in zip(rows, torch.stack(taken, 1).tolist(), strict=True):  # (runs, updates, statistics)
+        for row, numbers in zip(own, values, strict=True):
+            row.update(zip(statistics, numbers, strict=True))
+    return rows
 
 
 def _before_an_update(learner: Learner) -> Row:
@@ -97,21 +116,3 @@ def _before_an_update(learner: Learner) -> Row:
     if hasattr(reward := learner.plan.reward, "lambdas"):
         row["lambda_parallel"], row["lambda_finish"] = reward.lambdas(learner.trainer.progress)
     return row
-
-
-def _checked(row: Row) -> Row:
-    for name, value in row.items():
-        if not name.startswith("lambda") and not math.isfinite(value):
-            raise ValueError(f"the {name} is {value} at update {row['update']}, so training has stopped")
-    return row | {"finish_rate": finish_rate(row["finished"], row["subagents"])}
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Small networks gain nothing from more threads, and sums round differently with their number."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

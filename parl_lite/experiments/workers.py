@@ -16,7 +16,7 @@ from parl_lite.experiments.batches import Batch, Jobs, deal
 from parl_lite.experiments.plan import Plan
 
 MOST_ON_A_GPU = 4  # each process takes its own share of the card's memory
-COHORT_ON_A_GPU = 4 * 10**9  # bytes allowed for a process that trains one
+COHORT_ON_A_GPU = 4 * 10**9  # free bytes that a process needs to train one
 SECONDS_BETWEEN_REPORTS = 0.5
 
 
@@ -29,7 +29,7 @@ def process_count(plans: Iterable[Plan]) -> int:
     most = 61  # Windows allows no more
     for plan in plans:
         if plan.device.type == "cuda" and loops.batched(plan):  # the draws and the figures are the CPU's work
-            most = min(most, torch.cuda.get_device_properties(plan.device).total_memory // COHORT_ON_A_GPU)
+            most = min(most, torch.cuda.mem_get_info()[0] // COHORT_ON_A_GPU)
         elif plan.device.type != "cpu":
             most = min(most, MOST_ON_A_GPU)
     return max(1, min(most, core_count()))
@@ -38,7 +38,7 @@ def process_count(plans: Iterable[Plan]) -> int:
 def run_all(jobs: Jobs, report: Callable[[float], None]) -> Iterator[tuple[Path, str | None]]:
     """Start or resume a run in each folder. Yield the folder as each ends, with its error if it had one."""
     if jobs:
-        count = process_count(plan for plan, _ in jobs.values())
+        count = process_count({id(plan): plan for plan, _ in jobs.values()}.values())
         yield from run_batches(deal(jobs, count), count, report)
 
 

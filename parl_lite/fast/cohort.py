@@ -8,10 +8,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes
+from parl_lite.episodes import without_decisions
 from parl_lite.fast import adam
 from parl_lite.fast.compiling import compiled_rules
-from parl_lite.fast.deciding import Weights
+from parl_lite.fast.deciding import named
 from parl_lite.fast.draws import draw
 from parl_lite.fast.graphs import Graphed, send
 from parl_lite.fast.learning import Dials, learn
@@ -38,7 +38,7 @@ class Cohort:
             if any(getattr(trainer, name) != getattr(first, name) for trainer in self.trainers):
                 raise ValueError(f"the runs of a cohort must have the same {name}")
         self.world = cast(SearchWorld, first.world)
-        self.adam = adam.gather(self.trainers)
+        self.adam, self.named = adam.gather(self.trainers), partial(named, [x.shape for x in first.trainable])
         self.play: Callable[..., Any] = partial(play, self.world, compiled_rules() if compiled else rules)
         any_entropy = any(trainer.entropy for trainer in self.trainers)
         self.learn: Callable[..., Any] = partial(
@@ -78,30 +78,17 @@ class Cohort:
     def hand_back(self) -> None:
         adam.hand_back(self.adam, self.trainers, self.first.updates * self.first.epochs)
 
-    def named(self, weights: Tensor) -> Weights:
-        """(R, P) as the parameters of the two networks."""
-        like = self.first.trainable
-        parts = weights.split([x.numel() for x in like], 1)
-        shaped = [part.unflatten(1, x.shape) for part, x in zip(parts, like, strict=True)]
-        return Weights(stage=shaped[:4], item=shaped[4:])
-
     def _rewards(self, outcomes: Outcomes, labels: dict[str, Tensor]) -> Tensor:
         """Each arm's own reward, called once for all its seeds. It sees outcomes, and no decisions."""
         tasks, group_size = self.first.tasks, self.first.group_size
         labels = {name: x.repeat_interleave(group_size) for name, x in labels.items()}
+        fields = outcomes._asdict() | {"success": outcomes.performance >= self.world.success_threshold}
+        del fields["clock"]
         rewards, end = [], 0
         for arm in self.arms:
             start, end = end, end + len(arm) * tasks * group_size
-            own = Outcomes(*(x[start:end] for x in outcomes))
-            none = own.main_steps[:, :0]
-            episodes = Episodes(
-                observations=None, actions=None, log_probs=none, mask=none.bool(),
-                main_steps=own.main_steps, sub_steps=own.sub_steps,
-                subagents=own.subagents, finished=own.finished,
-                performance=own.performance, success=own.performance >= self.world.success_threshold,
-                extras={name: x[start:end] for name, x in labels.items()},
-            )  # fmt: skip
-            rewards.append(arm[0].reward(episodes, arm[0].progress).float())
+            own, extras = ({name: x[start:end] for name, x in part.items()} for part in (fields, labels))
+            rewards.append(arm[0].reward(without_decisions(**own, extras=extras), arm[0].progress).float())
         return torch.cat(rewards).view(-1, tasks, group_size)
 
     def _dials(self) -> tuple[Dials, Tensor]:

@@ -4,6 +4,7 @@ An item's features are its hint and whether it is ready. They are the same in ev
 of a group, so the item network runs once an update, and a decision is a look-up in its table.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,13 @@ class Weights(NamedTuple):
 
     stage: list[Tensor]
     item: list[Tensor]
+
+
+def named(shapes: Sequence[torch.Size], weights: Tensor) -> Weights:
+    """(R, P) cut into parameters of these shapes."""
+    parts = weights.split([shape.numel() for shape in shapes], 1)
+    shaped = [part.unflatten(1, shape) for part, shape in zip(parts, shapes, strict=True)]
+    return Weights(stage=shaped[:4], item=shaped[4:])
 
 
 class Tokens(NamedTuple):
@@ -52,7 +60,7 @@ class Deciders:
         # A case is an item that waits, which one in the first layer never does, or an item that is ready.
         possible = torch.stack([tasks["exists"] & (tasks["needs"] >= 0), tasks["exists"]], 2)
         case = live(possible)
-        features = policy.item_features(take(tasks["hint"].flatten(0, 1), case >> 1), case & 1)
+        features = policy.item_features(take(tasks["hint"].flatten(0, 1), case // 2), case % 2)
         self.items, row = networks.pack(features, case // (possible.numel() // self.runs), self.runs)
         self.row_of_case = row.new_zeros(possible.numel()).index_copy_(0, case, row)
         self.item_edges = _edges(_item_table(weights, self.items))
@@ -79,7 +87,7 @@ class Deciders:
     ) -> tuple[Tensor, Tokens]:
         asked, items = view.todo & delegate[:, None], view.todo.shape[1]
         slot = live(asked)
-        asker = (slot.double() / items).long()  # quicker than dividing whole numbers
+        asker = slot // items
         item = take(episode // self.group_size * items, asker) + slot - asker * items
         row = take(self.row_of_case, 2 * item + take(view.ready.flatten(), slot))
         fate = _sample(self.item_edges, row, take(noise.flatten(), slot))

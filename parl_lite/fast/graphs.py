@@ -1,5 +1,6 @@
 """On a GPU: sending tensors without waiting, and launching thousands of small kernels as one CUDA graph."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -33,11 +34,8 @@ class Graphed:
 
     def __call__(self, *arguments: Any) -> Any:
         if self.graph is None and not self.failed:
-            try:
-                self._record(arguments)
-            except RuntimeError as error:
-                self.failed = True
-                print(f"Training without CUDA graphs, which failed: {error}", file=sys.stderr)
+            self._warm_up(arguments)
+            self._record(arguments)
         if self.failed:
             return self.function(*arguments)
         for fixed, new in zip(tree_leaves(self.arguments), tree_leaves(arguments), strict=True):
@@ -45,14 +43,22 @@ class Graphed:
         self.graph.replay()
         return self.result
 
-    def _record(self, arguments: Any) -> None:
-        self.arguments = tree_map(torch.clone, arguments)
+    def _warm_up(self, arguments: Any) -> None:
         aside = torch.cuda.Stream()
         aside.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(aside):
             for _ in range(WARM_UPS):
-                self.function(*self.arguments)
+                self.function(*arguments)
         torch.cuda.current_stream().wait_stream(aside)
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph):
-            self.result = self.function(*self.arguments)
+
+    def _record(self, arguments: Any) -> None:
+        graph, fixed = torch.cuda.CUDAGraph(), tree_map(torch.clone, arguments)
+        gc.collect()  # freeing an older graph in the middle of this recording would spoil it
+        try:
+            # The outer context puts the stream back, which the inner does not do if it fails.
+            with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+                self.result = self.function(*fixed)
+            self.graph, self.arguments = graph, fixed
+        except RuntimeError as error:
+            self.failed = True
+            print(f"Training without CUDA graphs, which failed: {error}", file=sys.stderr)

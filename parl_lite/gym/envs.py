@@ -25,6 +25,7 @@ class SearchEnv(gymnasium.Env[Observation, Any]):
     """
 
     def __init__(self, reward: Reward | None = None, render_mode: None = None, **settings: Any) -> None:
+        _refuse_rendering(render_mode)
         self._slots, self._running, self.progress = Slots(1, reward, settings), False, 0.0
         self.observation_space = spaces.observation_space(self._slots.world)
         self.action_space = self._actions = spaces.action_space(self._slots.world)
@@ -69,6 +70,7 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
             raise ValueError(f"num_envs must be a whole number from 1 to {MOST_ENVS:,}, not {num_envs!r}")
         if autoreset_mode not in ("NextStep", "SameStep", AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP):
             raise ValueError(f"autoreset_mode must be NextStep or SameStep, not {autoreset_mode!r}")
+        _refuse_rendering(render_mode)
         self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode)}
         self.num_envs, self.progress = int(num_envs), 0.0
         self._slots, self._ended = Slots(self.num_envs, reward, settings), np.zeros(num_envs, bool)
@@ -78,6 +80,10 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
+        if isinstance(seed, list | tuple):
+            raise ValueError("give one seed, which serves all the episodes")
+        if options and "reset_mask" in options:
+            raise ValueError("reset_mask is not supported: an episode that ends starts again by itself")
         super().reset(seed=seed)
         self._slots.restart(np.ones(self.num_envs, bool), self.np_random)
         self._ended = np.zeros(self.num_envs, bool)
@@ -90,7 +96,7 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
             self._slots.step(spaces.as_action(actions, self._actions, self.num_envs)).numpy() & ~self._ended
         )
         reward, scores = self._slots.settle(torch.from_numpy(over), self.progress)
-        info = scores | {f"_{name}": over.copy() for name in scores} if over.any() else {}
+        info = scores | {f"_{name}": over.copy() for name in scores}
 
         if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP:
             restarting, self._ended = self._ended, over.copy()
@@ -109,3 +115,8 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
         for slot in over.nonzero()[0]:
             last[slot] = {name: x[slot] for name, x in seen.items()}
         return {"final_obs": last, "_final_obs": over.copy(), "final_info": info, "_final_info": over.copy()}
+
+
+def _refuse_rendering(mode: str | None) -> None:
+    if mode is not None:
+        raise ValueError(f"the search world has no pictures, so render_mode must be None, not {mode!r}")

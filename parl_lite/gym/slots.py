@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Reward
+from parl_lite import checks
+from parl_lite.episodes import Reward, without_decisions
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.settings import unknown
 from parl_lite.worlds.search import stage
@@ -36,8 +37,8 @@ class Slots:
             tasks = world.draw_tasks(count, False) | {"luck": torch.rand(count, world.items)}
         fresh = tasks | stage.start(tasks)._asdict()
         fresh |= {name: torch.zeros(count, dtype=torch.long) for name in ("stage", "subagents", "finished")}
-        fresh["main_steps"] = torch.zeros(count, world.stages)
-        fresh["sub_steps"] = torch.zeros(count, world.stages, world.items)
+        fresh["main_steps"] = tasks["cost"].new_zeros(count, world.stages)
+        fresh["sub_steps"] = tasks["cost"].new_zeros(count, world.stages, world.items)
         if count < self.count:
             fresh = {
                 name: x.index_put((torch.from_numpy(which),), fresh[name]) for name, x in self.rows.items()
@@ -63,14 +64,23 @@ class Slots:
 
     def settle(self, over: Tensor, progress: float) -> tuple[Any, dict[str, Any]]:
         """The reward and the scores of the episodes that are over, and 0 for the others."""
+        if not over.any():
+            return np.zeros(self.count), {}
         rows = self.rows
-        f1, none = stage.item_f1(rows, self.state), torch.zeros(self.count, 0)
-        episodes = Episodes(
-            observations=None, actions=None, log_probs=none, mask=none.bool(),
+        f1 = stage.item_f1(rows, self.state)
+        episodes = without_decisions(
             **{name: rows[name] for name in ("main_steps", "sub_steps", "subagents", "finished")},
-            performance=f1, success=f1 >= self.world.success_threshold, extras=shape(rows),
-        )  # fmt: skip
-        reward = torch.where(over, self.reward(episodes, progress), 0).double().numpy()
+            performance=f1,
+            success=f1 >= self.world.success_threshold,
+            extras=shape(rows),
+        )
+        paid = checks.as_tensor(self.reward(episodes, progress), "the reward").detach()
+        if paid.shape != over.shape:
+            raise ValueError(
+                f"the reward must return a tensor of shape ({self.count},), not {(*paid.shape,)}"
+            )
+        checks.require(paid.isfinite() | ~over, "the reward returned NaN or infinity")
+        reward = torch.where(over, paid, 0).double().numpy()
         scores = {
             "f1": f1,
             "critical_steps": rows["clock"],

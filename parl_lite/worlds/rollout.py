@@ -1,4 +1,4 @@
-"""The loop that the built-in worlds share: observe, act and step, one stage after another."""
+"""The loop of the search, reading and apprentices worlds: observe, act and step, one stage after another."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple

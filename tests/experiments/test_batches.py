@@ -58,7 +58,9 @@ def test_a_users_code_stays_in_the_plain_loop():
         return episodes.mask.float().mean(1)
 
     assert loops.batched(make_plan({"world": SearchWorld(), "device": "cpu"}))
-    for own in ({"world": Mine}, {"reward": staged}, {"reward": StagedReward(1, 1)}):
+    patched = SearchWorld()
+    patched.rollout = patched.rollout
+    for own in ({"world": Mine}, {"world": patched}, {"reward": staged}, {"reward": StagedReward(1, 1)}):
         assert not loops.batched(make_plan(own | {"device": "cpu"}))
 
 
@@ -131,3 +133,27 @@ def test_a_run_that_fails_costs_its_cohort_nothing(tmp_path, monkeypatch, assert
     assert [json.loads(x)["update"] for x in (tmp_path / "nan/metrics.jsonl").open()] == [1, 2, 3]
     train(out=tmp_path / "alone", **configs[tmp_path / "fine"])
     assert_same_run(tmp_path / "fine", tmp_path / "alone")
+
+
+def test_a_cohort_that_raises_is_tried_again_a_run_at_a_time(tmp_path):
+    configs = {tmp_path / "fine": SHORT, tmp_path / "absurd": SHORT | {"subagent_cap": 10**20}}
+    fine, absurd = carry_out(Batch(configs, compiled=False), lambda done: None).values()
+    assert fine is None and "OverflowError" in absurd
+    with pytest.raises(OverflowError):  # a single run finds out before it takes its folder
+        train(out=tmp_path / "single", **configs[tmp_path / "absurd"])
+    train(out=tmp_path / "single", **SHORT)
+
+
+def test_a_run_that_goes_wrong_between_two_looks_keeps_its_log_and_no_later_weights(tmp_path, monkeypatch):
+    update = Cohort.update
+
+    def spoilt(cohort):
+        if cohort.first.updates == 17:
+            cohort.adam.weights[0] = torch.nan
+        return update(cohort)
+
+    monkeypatch.setattr(Cohort, "update", spoilt)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", -1)
+    carry_out(Batch({tmp_path / str(x): SHORT | {"seed": x} for x in (0, 1)}, False), lambda done: None)
+    assert len((tmp_path / "0/metrics.jsonl").read_text().splitlines()) == 17
+    assert torch.load(tmp_path / "0/checkpoint.pt")["updates"] == 10

@@ -13,7 +13,7 @@ from parl_lite.experiments.recordings import Recording, flattened, recording_nam
 from parl_lite.experiments.reproductions.catalogue import CATALOGUE, check
 from parl_lite.experiments.run import set_up
 from parl_lite.experiments.snapshots import train_with_snapshots
-from parl_lite.experiments.updates import threads
+from parl_lite.seeding import threads
 
 # Room for the rounding in the tables, and for another processor to tip a few choices of a batch.
 TOLERANCE = pd.Series({"reward": 0.015, "f1": 0.01, "critical_steps": 0.2, "subagents": 0.2, "finished": 0.2})

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from parl_lite.experiments.updates import threads
+from parl_lite.seeding import threads
 
 
 @pytest.fixture(autouse=True)

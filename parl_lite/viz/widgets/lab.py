@@ -96,7 +96,7 @@ def _own_run(view: LabView, train: Train, form: Callable[[], str]) -> Any:
 
     def run(_: Any) -> None:
         settings = {name: field.value for name, field in fields.items()} | {"reward": form()}
-        button.disabled, status.value = True, "Training, which takes some ten seconds…"
+        button.disabled, status.value = True, "Training, which takes some seconds…"
         try:
             log, verdict = train(settings)
             view.own, status.value = _curves(log), escape(verdict)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks
+from parl_lite.episodes import Episodes, Tasks, without_decisions
 from parl_lite.extras import missing_extra
 from parl_lite.worlds.columns.corpus import Corpus, pieces
 from parl_lite.worlds.columns.episode import outcome, timing
@@ -51,6 +51,5 @@ def _classify(corpus: Corpus, part: Part) -> Tensor:
 
 
 def _answer(tasks: Tasks, label: Tensor, steps: Tensor) -> Episodes:
-    nobody, nothing = torch.zeros_like(steps, dtype=torch.bool)[..., None], steps[:, :0]
-    fields = outcome(tasks, label, nobody, timing(steps, nobody, int(steps.max()), True))
-    return Episodes(observations=None, actions=None, log_probs=nothing.float(), mask=nothing.bool(), **fields)
+    nobody = torch.zeros_like(steps, dtype=torch.bool)[..., None]
+    return without_decisions(**outcome(tasks, label, nobody, timing(steps, nobody, int(steps.max()), True)))

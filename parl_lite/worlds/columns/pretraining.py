@@ -7,7 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from parl_lite.seeding import seeded
+from parl_lite.seeding import seeded, threads
 from parl_lite.worlds.columns.corpus import Corpus
 from parl_lite.worlds.columns.network import Annotator, Specialist
 from parl_lite.worlds.columns.split import Part
@@ -66,10 +66,5 @@ def _practise(
 @contextmanager
 def _repeatable(seed: int) -> Iterator[None]:
     """The result is cached, so it may depend neither on the caller's generator nor on its threads."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with seeded(seed, 0), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with threads(1), seeded(seed, 0), torch.enable_grad():
+        yield

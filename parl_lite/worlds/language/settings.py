@@ -37,5 +37,5 @@ class LanguageSettings:
     several: Annotated[int, Field(ge=2, le=32)] = 4
     #: critical steps in an episode
     budget: Annotated[int, Field(ge=1, le=100)] = 3
-    #: for tuning: score on some of the training articles, and leave the held-out ones alone
+    #: for tuning: score on the validation articles, and leave the held-out ones alone
     validation: bool = False
