@@ -174,7 +174,7 @@ pd.DataFrame(
 # %% [markdown] tags=["of-the-recording"]
 # ## In the recording
 #
-# From scratch only ParallelSearch comes near PARL. Like PARL, it pays for an attempt whether or not the answer is right. Its bonus never fades, and 6 of its 10 runs end spurious. The three
+# From scratch only ParallelSearch comes near PARL. Like PARL, it pays for an attempt whether or not the answer is right. Its bonus never fades, and 7 of its 10 runs end spurious. The three
 # rewards that wait for a right answer collapse at their published weights, and turn spurious when they are large enough to escape.
 # Random budgets and DLER's learner change nothing.
 #

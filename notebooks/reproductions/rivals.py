@@ -123,7 +123,7 @@ pd.DataFrame({name: row(name, runs) for name, runs in trained.items()}).T
 # An entropy bonus needs no expert, and also frees every seed. It scores about what the book's default weights score in
 # the [ablation](ablation.ipynb). It trails *tuned* PARL, though the interval cannot say whether by enough to matter, and
 # several of its runs go on starting subagents that cannot finish. It is also the more delicate: of its four values one
-# worked, against three of PARL's.
+# freed all three tuning seeds, against three of PARL's.
 #
 # More episodes do nothing, whether in bigger groups or in more updates. The gradient points towards collapse, and a
 # better estimate of it points there too. A price on critical steps frees most seeds, to a lower score.

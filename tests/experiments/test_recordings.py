@@ -1,5 +1,6 @@
 """The recordings are of this code: their first updates can be played again."""
 
+import hashlib
 from collections import defaultdict
 
 import pandas as pd
@@ -85,6 +86,12 @@ def test_the_lab_has_a_hundred_different_rewards_with_five_seeds_each():
     assert len({str(runs[0].metrics) for runs in settings}) >= 100
     own = make_plan({"preset": "open-parl", "seed": 1000, "device": "cpu"}).config
     assert any(runs[0].config.items() <= own.items() for runs in settings)
+
+
+def test_the_labs_episodes_stay_as_released():
+    """`critical-steps` draws each class's problem from them, so others would change a graded answer."""
+    episodes = Recording("lambda-lab").episodes.to_csv(lineterminator="\n")
+    assert hashlib.sha256(episodes.encode()).hexdigest().startswith("64bd75fed576ab1a")
 
 
 def test_the_recorded_baselines_are_todays():

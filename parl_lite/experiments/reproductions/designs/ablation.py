@@ -11,7 +11,7 @@ from parl_lite.experiments.reproductions.parameters import Parameters
 
 class Ablation(Parameters):
     QUESTION = "Which parts of the staged reward are needed?"
-    TIMES = "quick about 40 seconds, full about 25 minutes"
+    TIMES = "quick about 20 seconds, full about 2 minutes"
     SIZES = {
         "quick": {"seeds": 2, "steps": 20, "eval_tasks": 200},
         "full": {"seeds": 20, "steps": 300, "eval_tasks": 1500},

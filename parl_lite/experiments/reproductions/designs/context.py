@@ -10,7 +10,7 @@ from parl_lite.experiments.reproductions.parameters import Parameters, Values
 
 class Context(Parameters):
     QUESTION = "Is it better to shard a context than to truncate or discard it?"
-    TIMES = "quick about 25 seconds, full about 4 minutes"
+    TIMES = "quick about 15 seconds, full about 80 seconds"
     SIZES = {
         "quick": {"seeds": 1, "steps": 40, "eval_tasks": 100, "context": [10, 20], "notes": [0, 0.5]},
         "full": {"seeds": 20, "steps": 300, "eval_tasks": 500, "context": [10, 20, 40], "notes": [0, 0.5, 1]},

@@ -10,7 +10,7 @@ from parl_lite.experiments.reproductions.parameters import Parameters, Values
 
 class PhaseDiagram(Parameters):
     QUESTION = "Where does training collapse, go spurious, or succeed?"
-    TIMES = "quick about 35 seconds, full about 22 minutes"
+    TIMES = "quick about 20 seconds, full about 3 minutes"
     SIZES = {
         "quick": {"seeds": 1, "steps": 20, "eval_tasks": 200}
         | {

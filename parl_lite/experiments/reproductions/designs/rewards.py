@@ -22,7 +22,7 @@ def settings(method: str, value: float) -> dict[str, Any]:
 
 class Rewards(Race):
     QUESTION = "How do other papers' rewards for parallel work compare?"
-    TIMES = "quick about 30 seconds, full about 16 minutes"
+    TIMES = "quick about 25 seconds, full about 3 minutes"
     SIZES = {
         "quick": {"seeds": 1, "steps": 10, "eval_tasks": 200, "tries": 1, "tuning_seeds": 1, "imitation": 2},
         "full": {

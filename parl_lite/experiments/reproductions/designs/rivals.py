@@ -10,7 +10,7 @@ CONTROL = "outcome-only"
 
 class Rivals(Race):
     QUESTION = "Do simpler ways out of collapse do as well?"
-    TIMES = "quick about 45 seconds, full about 22 minutes"
+    TIMES = "quick about 25 seconds, full about 3 minutes"
     SIZES = {
         "quick": {"seeds": 1, "steps": 10, "eval_tasks": 200, "tries": 2, "tuning_seeds": 1},
         "full": {"seeds": 12, "steps": 300, "eval_tasks": 1500, "tries": 4, "tuning_seeds": 3},

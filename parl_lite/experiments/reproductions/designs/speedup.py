@@ -10,7 +10,7 @@ from parl_lite.experiments.reproductions.parameters import Parameters, Values
 
 class Speedup(Parameters):
     QUESTION = "How much sooner than one agent does a swarm reach a given F1?"
-    TIMES = "quick about 20 seconds, full about 4 minutes"
+    TIMES = "quick about 15 seconds, full about a minute"
     SIZES = {
         "quick": {"seeds": 2, "steps": 60, "eval_tasks": 100, "width": [4, 16]},
         "full": {"seeds": 20, "steps": 300, "eval_tasks": 500, "width": [2, 4, 8, 12, 16, 24, 32, 48, 64]},
