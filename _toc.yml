@@ -20,6 +20,7 @@ parts:
       - file: notebooks/other_rewards
       - file: notebooks/running_a_swarm
       - file: notebooks/training_a_swarm
+      - file: notebooks/making_it_fast
   - caption: Evidence
     chapters:
       - file: book/claims
@@ -42,14 +43,17 @@ parts:
   - caption: Manual
     chapters:
       - file: book/install
-      - file: book/worlds
       - file: book/commands
+      - file: book/settings
+      - file: book/worlds
+      - file: book/your_own
+      - file: book/gymnasium
       - file: book/reproduce
       - file: book/cluster
-      - file: book/settings
       - file: book/swarms
       - file: book/traces
-      - file: book/your_own
+  - caption: Reference
+    chapters:
       - file: book/api
       - file: book/glossary
       - file: book/bibliography

@@ -60,6 +60,7 @@ def main() -> None:
     size = QUICK if options.quick else Size()
     size = size._replace(repeats=options.repeats or size.repeats)
     os.environ.pop(VARIABLE, None)
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
     torch.set_num_threads(1)
 
     rows = []

@@ -26,6 +26,7 @@ seed = 0  # the first of three; the checks should hold for any
 
 # %% mystnb={"code_prompt_show": "Show the imports"} tags=["hide-input"]
 import math
+import os
 
 import torch
 from IPython.display import Markdown
@@ -36,7 +37,7 @@ from torch.testing import assert_close
 from parl_lite import group_advantages, token_clip_loss, train
 from parl_lite.book.claims import Claim
 from parl_lite.book.source import show_source
-from parl_lite.loss import clip_loss_kernel
+from parl_lite.loss import clip_loss_kernel, token_objective
 from parl_lite.trainer import Trainer
 from parl_lite.viz.style import ARM_COLOURS, BLACK, BLUE, GREY, ORANGE, Figure, tidy
 
@@ -254,11 +255,11 @@ Claim(
 # clips $\log \rho$ to $[\log \alpha, \log \beta]$, which is the same as clipping $\rho$ to $[\alpha, \beta]$.
 
 # %% tags=["remove-input"]
-show_source(clip_loss_kernel)
+show_source(token_objective, clip_loss_kernel)
 
 # %% [markdown]
-# Each row is an episode, padded to a common length, and `mask` marks the real tokens. Optional `weights` let
-# a world count some tokens more than others. The public `token_clip_loss` is this function with its arguments
+# The first function is the term in brackets, and the second takes its mean. Each row is an episode, padded to a common length, and `mask` marks the real tokens. Optional `weights` let
+# a world count some tokens more than others. The public `token_clip_loss` is the second with its arguments
 # checked, and returns just the loss.
 #
 # On the first pass it should give what we would work out by hand. Take the easy task from above,
@@ -357,7 +358,7 @@ Claim(
 # %% [markdown]
 # ## The training step
 #
-# Here is the method that trains every orchestrator that the package makes. You have met nearly all of it.
+# Here is the method that trains an orchestrator in any world. You have met nearly all of it.
 
 # %% tags=["remove-input"]
 show_source(Trainer.update)
@@ -388,9 +389,11 @@ show_source(Trainer.update)
 #
 # We take the preset `constant`, whose bonuses are never annealed, so that
 # the reward means the same throughout. The setting `steps` counts updates, 300 by default, and not an agent's
-# steps. What share of the tokens do you expect to be clipped with two passes, and with eight?
+# steps. In the search world `train` would take a quicker route to the same update, which
+# [chapter 17](making_it_fast.ipynb) builds, so we ask for the loop that you have just read. What share of the tokens do you expect to be clipped with two passes, and with eight?
 
 # %%
+os.environ["PARL_LITE_LOOP"] = "plain"
 settings = {"preset": "constant", "steps": 30, "eval_tasks": 100, "device": "cpu"}
 runs = {n: [train("search", seed=seed + i, epochs=n, **settings) for i in range(3)] for n in (2, 8)}
 

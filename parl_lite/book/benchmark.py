@@ -54,4 +54,8 @@ def _numbers(values: Values) -> list[float]:
 def _rounded(number: float) -> str:
     if math.isinf(number):
         return "never"
-    return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:.{3 if number >= 10 else 2}g}"
+    return (
+        f"{float(f'{number:.3g}'):,.0f}"
+        if number >= 100
+        else f"{number:#.{3 if number >= 10 else 2}g}".rstrip(".")
+    )

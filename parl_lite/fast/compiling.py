@@ -18,7 +18,7 @@ from parl_lite.worlds.rollout import Work
 from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.stage import Action, State, View
 
-WORTH_IT = 10_000_000  # episodes of one world for one process; with fewer, compiling costs more than it saves
+WORTH_IT = 15_000_000  # episodes of one world for one process; with fewer, compiling costs more than it saves
 OPTIONS: dict[str, Any] = {
     "cpp.simdlen": 1,  # its vector code for this mix of booleans and look-ups is slower than no compiling
     "compile_threads": 1,  # the other cores have cohorts of their own

@@ -1,0 +1,363 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Making it fast
+#
+# One seed proves little, and a reader who waits for each does not try twenty. The search world's orchestrator has only a few
+# hundred weights, so where do its seconds go, and how many can we get back without changing what it learns?
+#
+# We profile [the plain loop](groups_and_clip.ipynb#the-training-step), remove one cost at a time, and check that the update is still the same. Then we
+# race the result against other libraries. None of this is part of PARL, and most of it carries over to any small policy. The chapter runs on the CPU, in
+# about ten seconds on two cores.
+
+# %% [markdown] tags=["remove-cell"]
+# **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's
+# repository, or `%pip install "parl-lite[widgets] @ git+ADDRESS"` in a cell, with that repository's address.
+
+# %% tags=["parameters"]
+seed = 0  # the first of eight; the checks should hold for any
+
+# %% mystnb={"code_prompt_show": "Show the imports"} tags=["hide-input"]
+from copy import deepcopy
+
+import pandas as pd
+import torch
+from IPython.display import Markdown
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from parl_lite.book.benchmark import Benchmark, markdown
+from parl_lite.book.claims import Claim
+from parl_lite.book.operations import operations
+from parl_lite.book.source import show_source
+from parl_lite.experiments.plan import make_plan
+from parl_lite.fast import networks, playing
+from parl_lite.fast.cohort import Cohort
+from parl_lite.fast.compiling import WORTH_IT
+from parl_lite.seeding import seeded
+from parl_lite.trainer import Trainer
+from parl_lite.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Figure, tidy
+
+torch.set_num_threads(1)  # as in training
+
+# %% [markdown]
+# Counts and checks are made as this page is built. Times depend on the machine, and are not:
+
+# %% tags=["remove-input"]
+benchmark = Benchmark()
+size = benchmark.report["size"]
+cells = {tuple(name.split(": ")): x for name, x in benchmark.medians("profile").items()}
+profile = pd.DataFrame([(*key, x) for key, x in cells.items()]).pivot_table(2, 0, 1, sort=False)
+total = profile.sum(axis=1)
+benchmark
+
+# %% [markdown]
+# ## Where the time goes
+#
+# A **profile** says how a program's time divides among its parts. Ours has four: drawing the tasks and the chance, applying the world's rules,
+# deciding, and learning. An update plays 128 episodes. How many tensor operations do you think that it takes?
+
+
+# %%
+def trainer(seed: int, **settings: object) -> Trainer:
+    return make_plan({"device": "cpu", "seed": seed} | settings).trainer()
+
+
+plain_operations = operations(trainer(seed).update)
+plain_operations
+
+
+# %% tags=["remove-input"]
+def change(before: str, after: str) -> str:
+    """The profile before and after a technique."""
+    rows = [[x, *(f"{y:.1f}" for y in profile.loc[x]), f"**{total[x]:.1f}**"] for x in (before, after)]
+    return markdown(["µs an episode", *profile.columns, "all"], rows)
+
+
+Markdown(
+    f"The plain loop takes {total['the plain loop']:.0f} microseconds (µs) an episode, so an operation takes about "
+    f"{total['the plain loop'] * 128 / plain_operations:.0f}. Much of that is **overhead**: reading the arguments, choosing a kernel and "
+    "finding memory for the result, which cost the same for ten numbers as for ten thousand. The first cure is a larger batch. "
+    f"Here is the same loop with {size['cohort']} times the tasks:\n\n{change('the plain loop', 'one large batch')}"
+)
+
+# %% [markdown]
+# ## Many runs in one batch
+#
+# A larger batch is another experiment, though, and we wanted more seeds of this one. So we fill the batch with other *runs*, and call them a **cohort**. Each keeps
+# its own weights, optimiser state and random stream, and may have its own reward, learning rate and clip. The rules need no change, since they never
+# mix one episode with another. Nor does the gradient: no run's loss depends on another's weights, so the gradient of their sum gives each its own.
+#
+# The networks do need a change, because each row must meet its own run's weights. We pack the rows into blocks of 64, each from one run, and multiply all the blocks in one call:
+
+# %% tags=["remove-input"]
+show_source(networks.forward)
+
+# %% [markdown]
+# Why not one block for each run, as wide as the widest needs? Floating-point sums round differently when they are split differently, and in training a last digit can
+# grow into another result. A seed would then depend on its neighbours. With blocks of one size it is the same sum in any company:
+
+
+# %%
+def weights(run: Trainer) -> Tensor:
+    return parameters_to_vector(run.trainable).detach()
+
+
+def train_together(*arms: list[Trainer], updates: int) -> None:
+    cohort = Cohort(arms)  # an arm is runs that differ only in their seeds
+    for _ in range(updates):
+        cohort.update()
+    cohort.hand_back()
+
+
+runs, alone = [trainer(seed + i) for i in range(8)], [trainer(seed + i) for i in range(3)]
+train_together([trainer(seed, preset="outcome-only", learning_rate=0.03)], runs, updates=40)
+for run, twin in zip(runs, alone, strict=False):
+    train_together([twin], updates=40)
+    assert torch.equal(weights(run), weights(twin))
+
+Claim(
+    "A run trained in a cohort does not depend on the other runs.",
+    paper="Nothing.",
+    measured="After 40 updates among eight others, every weight equals that of the run alone, to the last bit.",
+    seeds=len(alone),
+)
+
+# %% [markdown]
+# ## Doing less
+#
+# Once the overhead is shared, what remains is work, and some of it is done many times over. The item network sees an item's hint and whether it is ready. The hint is the same in
+# all eight episodes of a group, and at every stage. So there are at most two different inputs for an item, and we can run the network on those once, into a table. To decide is
+# then to look a row up. To learn is to look up the chosen cells, and the gradients of all the decisions that share a row add up before they reach the network.
+#
+# There is a second waste. The plain loop plays until its longest episode ends, and applies the rules to all the finished ones meanwhile. Let us count both:
+
+# %%
+decisions = table_rows = stages_played = stages_live = 0
+for run in runs:
+    with seeded(run.seed, 0):
+        tasks = run.world.draw_tasks(run.tasks, False)
+        episodes = run.play(tasks)
+    live = episodes.mask.view(episodes.actions.shape)  # (episodes, stages, 2 + items)
+    decisions += int(live[..., 2:].sum())
+    table_rows += int(tasks["exists"].sum() + (tasks["exists"] & (tasks["needs"] >= 0)).sum())
+    stages_played += live[..., 0].numel()
+    stages_live += int(live[..., 0].sum())
+
+assert decisions > 4 * table_rows
+assert stages_live < 0.6 * stages_played
+
+Claim(
+    "Most of the plain loop's work in the search world is repeated, or is done on episodes that have ended.",
+    paper="Nothing.",
+    measured=f"A row of the item table serves {decisions / table_rows:.1f} decisions, and only {stages_live / stages_played:.0%} of the stages played are of a running episode.",
+    seeds=len(runs),
+)
+
+# %% tags=["remove-input"]
+Markdown(
+    f"Here is a cohort of {size['cohort']} runs with the table. It also keeps its decisions as one flat list, where the plain loop pads them to "
+    f"every item of every stage:\n\n{change('one large batch', 'a table of items')}\n\n"
+    f"And here an episode leaves the batch when it ends:\n\n{change('a table of items', 'ended episodes leave')}"
+)
+
+# %% [markdown]
+# ## Compiling
+#
+# Each operation still reads its input from memory and writes its result back. `torch.compile` turns a function into C++ that does several in one pass. We compile only this, which calls the
+# world's one definition of its rules:
+
+# %% tags=["remove-input"]
+show_source(playing.rules)
+
+# %% tags=["remove-input"]
+saved, start = total["ended episodes leave"] - total["compiled rules"], benchmark.medians("compiling")
+first, again = start["the first time"], start["from its cache"]
+Markdown(
+    f"{change('ended episodes leave', 'compiled rules')}\n\n"
+    f"It is not free. Compiling takes {first:.0f} seconds the first time, and {again:.0f} from PyTorch's cache after that. The first is repaid after "
+    f"{first / saved:.0f} million episodes, or {1e6 * first / saved / 38_400:.0f} default runs. So a process compiles only when it has "
+    f"{WORTH_IT // 10**6} million episodes ahead of it. With no C++ compiler it says so, and goes on without."
+)
+
+# %% [markdown]
+# The rules count and compare, so compiling them changes no bit of a result. Compiling the networks would change their rounding, and a seed would
+# then depend on the size of its sweep. One warning: with its default settings the compiler made these rules no faster. They gain only with its vector code switched off.
+
+
+# %% mystnb={"image": {"alt": "Five stacked bars of microseconds an episode. From the plain loop down through one large batch, a table of items, ended episodes leaving and compiled rules, each bar is shorter than the one above. In the last, no part dominates."}} tags=["hide-input"]
+def draw_profiles() -> Figure:
+    figure = Figure(5.8, 3.0)
+    axes, left = figure.subplots(), 0 * total
+    for phase, colour in zip(profile.columns, (ORANGE, BLUE, GREEN, PURPLE, GREY), strict=True):
+        bars = axes.barh(profile.index, profile[phase], left=left, color=colour, label=phase)
+        left = left + profile[phase]
+    axes.bar_label(bars, [f"{x:.0f}" for x in total], padding=3)
+    axes.set(xlabel="microseconds an episode, on one core", xlim=(0, 1.1 * total.max()))
+    axes.invert_yaxis()
+    axes.legend(frameon=False, loc="lower right")
+    tidy(axes)
+    return figure
+
+
+draw_profiles()
+
+# %% [markdown]
+# *Doing less gains more than compiling does.* Each bar adds one technique to the bar above.
+#
+# ## Is it the same update?
+#
+# A fast loop that learnt something slightly different would be worse than a slow one. The cohort draws the numbers that the plain loop would, and calls the same
+# rules, rewards, advantages and `token_objective`. What it has of its own, the sampling, the averaging and Adam, we check against the plain loop:
+
+# %%
+twins, before = deepcopy(runs), [weights(run) for run in runs]
+train_together(runs, updates=1)
+gaps = []
+for run, twin, start in zip(runs, twins, before, strict=True):
+    twin.update()
+    gaps.append(float((weights(run) - weights(twin)).norm() / (weights(twin) - start).norm()))
+
+assert torch.tensor(gaps).median() < 1e-4
+assert max(gaps) < 0.1  # about once in a thousand updates, rounding tips one choice
+
+Claim(
+    "From the same draws, a cohort takes the plain loop's update.",
+    paper="Nothing.",
+    measured=f"The weights differ by at most {max(gaps):.0e} of the step's length.",
+    seeds=len(runs),
+)
+
+# %% [markdown]
+# That is equal up to rounding, and over a whole run the two may part, as two processors may. So that a sweep's run equals `train`'s exactly, `train` is a cohort of one. The manual says
+# [which runs go in a cohort](../book/commands.md#which-loop-trains-a-run), and how to ask for the plain loop.
+#
+# ## Outside the loop
+
+# %% tags=["remove-input"]
+Markdown(
+    f"In a cohort a run's updates take {total['ended episodes leave'] * 38_400 / 1e6:.1f} seconds, so its other costs matter:\n\n"
+    f"{benchmark.table('besides the updates')}\n\n"
+    "Python's garbage collector would search the libraries again and again as they load, so a worker pauses it. A cohort scores the "
+    "baselines once for all its runs. And the figure in each run's folder has fixed margins."
+)
+
+# %% [markdown]
+# ## On a GPU
+#
+# **This path has not been run or timed on a GPU.** The reasoning is as follows. The CPU only queues a GPU's operations, and runs ahead. It must stop and wait whenever it reads a value, even to ask how many episodes
+# are still running. So on a GPU the cohort drops nothing: it masks, every shape is fixed, and the log is read once in ten updates.
+#
+# Fixed shapes allow a **CUDA graph**, which records a function's operations once and then launches them all with one call. A cohort has one for playing and one for learning, with the rewards between them.
+# A graph remembers any Python number that it met, so what changes from one update to the next goes in as a tensor.
+#
+# On a CPU, the tests check that masking learns what dropping does, that an update reads no value, and that replaying the first update's operations gives the later updates exactly. They cannot check CUDA itself:
+# [`parl-lite check-device`](../book/commands.md#check-a-gpu) does. The draws and the figures stay on the CPU, so a GPU needs many cores beside it.
+#
+# ## The benchmark
+#
+# `make bench` measures everything in this chapter, in about a quarter of an hour, and `make bench ARGS="--json FILE"` saves it. Each figure is the median and range of three repeats, unless we say otherwise.
+#
+# **Episodes a second.** Every learner has 32 items to a task, 128 episodes to a batch and networks 32 wide, and a copy of it runs on each core. Start-up is left out.
+#
+# - The *prototype* is the one-file experiment that this project grew from. It is not in the repository, and takes one gradient step to our two.
+# - *Stable-Baselines3* runs PPO on 128 of [our Gymnasium environments](../book/gymnasium.md) as one batch, with the same annealed reward and two gradient steps. It runs once with our two networks, and once with the
+#   flat one that it would build by itself. PPO also trains a critic, which we do not need.
+# - The *limit* is the networks' matrix products and nothing else, forward and backward, for each decision of a real run, with no table.
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("training alone"))
+
+# %% [markdown]
+# **Seconds to an F1 of 0.8**, on held-out tasks, checked every 640 episodes with the clock stopped. Each learner tried the same twelve pairs of learning rate and gradient steps on two seeds, with
+# `python -m benchmarks.learning`, and its best pair ran on six others. "Never" means not within a default run's 38,400 episodes. A cohort's run is charged its share of the time of a cohort of 32.
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("to an F1 of 0.8"))
+
+# %% [markdown]
+# **Whole commands**, with start-up, scoring and files, and the peak memory of the largest process:
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("commands"))
+
+# %% [markdown]
+# **The reward and the metric**, on a million episodes of 5 stages and 8 subagents, over 15 repeats. Ours check their input, and open-parl's do not:
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("against open-parl"))
+
+# %% [markdown]
+# **Growth**, from a cohort of three default runs. For more subagents we scale the items, the context and the cap together:
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("growth"))
+
+# %% [markdown]
+# **Against our targets.** Growth is the largest ratio to the work's, and we allow it a tenth, by which one batch's number of decisions differs from another's.
+
+# %% tags=["remove-input"]
+Markdown(benchmark.targets())
+
+# %% tags=["remove-input"]
+ratios, seconds = benchmark.medians("targets"), benchmark.medians("to an F1 of 0.8")
+to_the_limit, with_the_rest = (ratios[f"the limit's, times {x}"] for x in ("a cohort's", "the sweep's"))
+over_the_prototype = ratios["the sweep's, times the prototype"]
+Markdown(
+    f"We hoped for ten times the prototype, and got {over_the_prototype:.1f}. A cohort is {to_the_limit:.0f} times slower than the limit, and a whole sweep {with_the_rest:.0f} times. "
+    "Its start-up, scores and figures take nearly as long as its training, which is also why the sweep misses the target against Stable-Baselines3, whose start-up is not counted."
+)
+
+# %% [markdown]
+# Against Stable-Baselines3, the time to 0.8 is met only by a run that shares a cohort. A run alone still pays all the overhead, so **one seed is hardly quicker than in the plain loop, and twenty are much quicker**. Our tuning did not help
+# either: the pair that won on two seeds was no quicker on fresh ones than the defaults, and some never arrived. With its own flat network, Stable-Baselines3 collapsed to working alone under all twelve pairs.
+#
+# ## What this does not show
+#
+# These times are from one virtual machine, and differ by a tenth or so from run to run. Stable-Baselines3 is a general library, given a brief tuning on a world that is not its usual kind.
+#
+# All of it is for the search world. Other worlds, and your own rewards, use the plain loop. And a large model has the opposite profile: its time is all in the matrix products, and none of this would matter.
+#
+# ## Exercises
+#
+# ```{exercise}
+# :label: table-spoilt
+#
+# Suppose that the item network also saw how much of the budget is left. What would become of the table?
+# ```
+#
+# ```{solution} table-spoilt
+# :class: dropdown
+#
+# It would need a row for each item, readiness and value of the clock. That is up to 18 times as many, and more than there are decisions, so it would be quicker to have no table.
+# ```
+#
+# ```{exercise}
+# :label: one-mean-for-all
+#
+# A simpler cohort would take one mean over all its runs' tokens. Adam hardly cares how a gradient is scaled. Why would a run still depend on its neighbours?
+# ```
+#
+# ```{solution} one-mean-for-all
+# :class: dropdown
+#
+# Adam ignores a *constant* factor. This one would change from update to update with the neighbours' numbers of tokens, so some of a run's batches would count for more than others in its running means.
+# ```
+#
+# ```{exercise}
+# :label: rules-for-nothing
+#
+# Take the profile of "ended episodes leave". If the rules took no time at all, how many times as fast would an update be?
+# ```
+#
+# ```{solution} rules-for-nothing
+# :class: dropdown
+#
+# The rules are about a third of it, so 1 / (1 − 1/3) = 1.5 times. This is [Amdahl's law](critical_steps.ipynb) again, and it is why we stopped: when no part is large, no one change can gain much.
+# ```
