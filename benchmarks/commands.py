@@ -81,4 +81,4 @@ def rows(size: Size, peer: list[str] | None) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for name, file, rows_an_episode in TRACES:
             command = [*PARL_LITE, "steps", write_trace(Path(folder, file), size.rows, rows_an_episode)]
-            yield from costs(f"steps, {size.rows:,} rows of {name}", command, size.repeats)
+            yield from costs(f"steps, on {size.rows:,} rows of {name}", command, size.repeats)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -10,18 +11,19 @@ from benchmarks.measuring import FIRST_SEED, Row, Size, seconds, trainers
 from parl_lite.fast.cohort import Cohort
 
 PART, BASE = "growth", "default"
+UNITS = "ms an update", "MB of tensors", "subagents an episode"
 UPDATES, WATCHED = 30, 10
 
 
-def cost(settings: dict[str, Any], seed: int) -> tuple[float, float]:
-    """Milliseconds an update over a short run, and the most megabytes that the next few hold at once."""
+def cost(settings: dict[str, Any], seed: int) -> tuple[float, float, float]:
+    """Milliseconds an update over a short run, and then the megabytes that it holds and its subagents."""
     cohort = Cohort([trainers(**{"count": 3, "first": seed, "steps": UPDATES + WATCHED} | settings)])
     each = seconds(cohort.update, UPDATES) / UPDATES
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        seconds(cohort.update, WATCHED)
+        subagents = fmean(cohort.update()["subagents"].mean().item() for _ in range(WATCHED))
     changes = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     held = accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns()))
-    return 1e3 * each, max(held) / 1e6
+    return 1e3 * each, max(held) / 1e6, subagents
 
 
 def rows(size: Size) -> Iterator[Row]:
@@ -33,5 +35,6 @@ def rows(size: Size) -> Iterator[Row]:
         f"subagents ×{x}": {"items": 32 * x, "context": 20 * x, "subagent_cap": 24 * x} for x in size.factors
     }
     for name, settings in cases.items():
-        times, memory = zip(*(cost(settings, FIRST_SEED * (1 + x)) for x in range(size.repeats)), strict=True)
-        yield from (Row(PART, name, "ms an update", times), Row(PART, name, "MB of tensors", memory))
+        repeats = [cost(settings, FIRST_SEED * (1 + x)) for x in range(size.repeats)]
+        for unit, values in zip(UNITS, zip(*repeats, strict=True), strict=True):
+            yield Row(PART, name, unit, values)

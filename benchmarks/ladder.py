@@ -101,7 +101,7 @@ def rows(size: Size, compiled: bool) -> Iterator[Row]:
     rungs = {
         "the plain loop": lambda: of_the_plain_loop(runs[0], 1),
         "one large batch": lambda: of_the_plain_loop(runs[0], size.cohort),
-        "a table of items": lambda: with_ended_episodes(runs),
+        "a cohort, with a table": lambda: with_ended_episodes(runs),
         "ended episodes leave": lambda: of_a_cohort(runs),
     }
     if compiled:

@@ -13,7 +13,7 @@ from benchmarks.throughput import SB3
 from parl_lite.experiments.workers import core_count
 from parl_lite.fast.cohort import Cohort
 
-PART, ALONE, SHARE = "to an F1 of 0.8", "one run", "a cohort's run"
+PART, ALONE, SHARE = "to an F1 of 0.8", "alone, tuned", "in a cohort, tuned"
 GRID = list(itertools.product((0.003, 0.01, 0.03, 0.1), (2, 4, 8)))  # every learner's rates and epochs
 TUNING_SEEDS = 0, 1
 TUNED = {ALONE: (0.03, 4), SB3["ours"]: (0.03, 2), SB3["stock"]: (0.01, 2)}
@@ -54,14 +54,19 @@ def times(finished: list[Race]) -> list[float]:
 
 
 def rows(size: Size) -> Iterator[Row]:
-    seeds = range(FIRST_SEED, FIRST_SEED + size.racers)
-    yield Row(
-        PART, f"{ALONE}, untuned", "s", times(races(ALONE, (DEFAULTS.learning_rate, DEFAULTS.epochs), seeds))
-    )
-    cores, (rate, epochs) = core_count(), TUNED[ALONE]
-    firsts = range(FIRST_SEED, FIRST_SEED + cores * size.cohort, size.cohort)
-    cohorts = in_processes(cores, partial(together, size.cohort, learning_rate=rate, epochs=epochs), firsts)
-    yield Row(PART, SHARE, "s", times([race for cohort in cohorts for race in cohort]))
+    seeds, cores = range(FIRST_SEED, FIRST_SEED + size.racers), core_count()
+
+    def in_cohorts(rate: float, epochs: int) -> list[Race]:
+        firsts = range(FIRST_SEED, FIRST_SEED + cores * size.cohort, size.cohort)
+        cohorts = in_processes(
+            cores, partial(together, size.cohort, learning_rate=rate, epochs=epochs), firsts
+        )
+        return [race for cohort in cohorts for race in cohort]
+
+    defaults = DEFAULTS.learning_rate, DEFAULTS.epochs
+    yield Row(PART, "alone, defaults", "s", times(races(ALONE, defaults, seeds)))
+    yield Row(PART, "in a cohort, defaults", "s", times(in_cohorts(*defaults)))
+    yield Row(PART, SHARE, "s", times(in_cohorts(*TUNED[ALONE])))
     for name, tuning in TUNED.items():
         yield Row(PART, name, "s", times(races(name, tuning, seeds)))
 

@@ -18,9 +18,6 @@ def rows(measured: Sequence[Row], size: Size) -> Iterator[Row]:
         same = (x for x in measured if (x.part, x.name) == (part, name) and unit in (None, x.unit))
         return next((row.median for row in same), math.nan)
 
-    def against(name: str) -> float:
-        return rate / of(throughput.PART, name)
-
     def most_growth(unit: str) -> float:
         grown = (x for x in measured if x.part == growth.PART and x.unit == unit and x.name != growth.BASE)
         base = of(growth.PART, growth.BASE, unit) or math.nan
@@ -31,35 +28,29 @@ def rows(measured: Sequence[Row], size: Size) -> Iterator[Row]:
     training = of(throughput.PART, throughput.COHORT)
     sb3_seconds = min(of(learning.PART, name) for name in throughput.SB3.values())
     sb3_seconds = math.nan if math.isinf(sb3_seconds) else sb3_seconds  # with no time, there is no ratio
-    ratios = [
-        ("the sweep's episodes a second", rate, "none"),
-        ("the sweep's, times the prototype", against(throughput.PROTOTYPE), "at least 3"),
-        *(
-            (f"a cohort's, times {x}", training / of(throughput.PART, x), "at least 20")
-            for x in throughput.SB3.values()
-        ),
-        *((f"the sweep's, times {x}", against(x), "at least 20") for x in throughput.SB3.values()),
-        ("the limit's, times a cohort's", of(throughput.PART, throughput.LIMIT) / training, "none"),
-        ("the limit's, times the sweep's", 1 / against(throughput.LIMIT), "none"),
-        *(
-            (
-                f"seconds to 0.8, over Stable-Baselines3's: {x}",
-                of(learning.PART, x) / sb3_seconds,
-                "at most 0.1",
-            )
-            for x in (learning.ALONE, learning.SHARE)
-        ),
-        *(
-            (
-                f"the {x}'s time over open-parl's",
-                of(equations.PART, f"{x}, ours") / of(equations.PART, f"{x}, theirs"),
-                "at most 1.5",
-            )
-            for x in ("reward", "metric")
-        ),
-        ("the sweep's largest process, in MB", of("commands", sweep, "MB"), "at most 2000"),
-        ("growth of time over that of the work", most_growth("ms an update"), "at most 1.1"),
-        ("growth of memory over that of the work", most_growth("MB of tensors"), "at most 1.1"),
+    ratios = [("episodes/s of the sweep", rate, "none")]
+    ratios += [
+        (
+            "episodes/s: the sweep ÷ the prototype",
+            rate / of(throughput.PART, throughput.PROTOTYPE),
+            "at least 3",
+        )
+    ]
+    for ours, speed in (("a cohort", training), ("the sweep", rate)):
+        for peer in throughput.SB3.values():
+            ratios += [(f"episodes/s: {ours} ÷ {peer}", speed / of(throughput.PART, peer), "at least 20")]
+        ratios += [(f"episodes/s: the limit ÷ {ours}", of(throughput.PART, throughput.LIMIT) / speed, "none")]
+    for ours in (learning.ALONE, learning.SHARE):
+        ratios += [
+            (f"time to 0.8: {ours} ÷ Stable-Baselines3", of(learning.PART, ours) / sb3_seconds, "at most 0.1")
+        ]
+    for x in ("reward", "metric"):
+        ratio = of(equations.PART, f"{x}, ours") / of(equations.PART, f"{x}, theirs")
+        ratios += [(f"time of the {x}: ours ÷ open-parl's", ratio, "at most 1.5")]
+    ratios += [
+        ("MB of the sweep's largest process", of("commands", sweep, "MB"), "at most 2000"),
+        ("growth: time ÷ work", most_growth("ms an update"), "at most 1.1"),
+        ("growth: memory ÷ work", most_growth("MB of tensors"), "at most 1.1"),
         ("seconds for 1,000 runs on the GPU", of("commands", ON_A_GPU, "s"), "at most 60"),
     ]
     for name, value, target in ratios:

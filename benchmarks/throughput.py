@@ -14,7 +14,7 @@ from parl_lite.experiments.workers import core_count
 from parl_lite.fast.cohort import Cohort
 
 PART = "training alone"
-COHORT, PROTOTYPE, LIMIT = "a cohort", "the prototype", "the limit: matrix products"
+COHORT, PROTOTYPE, LIMIT = "a full cohort", "the prototype", "the limit: matrix products"
 SB3 = {"ours": "Stable-Baselines3, our network", "stock": "Stable-Baselines3, its network"}
 CHUNK = 2_048  # decisions in one product: enough to hide the call, and few enough to stay in the cache
 
@@ -66,6 +66,7 @@ def _products(first: torch.Tensor, second: torch.Tensor) -> float:
 def rows(size: Size, path: Path | None) -> Iterator[Row]:
     learners: dict[str, Callable[[int], float]] = {
         COHORT: partial(cohort, size),
+        "a cohort of one": partial(cohort, size._replace(cohort=1)),
         "the plain loop": partial(plain, size.updates),
         **({PROTOTYPE: partial(prototype, path, size.updates)} if path else {}),
         **{name: partial(sb3.episodes_a_second, network, size.updates) for network, name in SB3.items()},

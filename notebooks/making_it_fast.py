@@ -60,8 +60,10 @@ benchmark
 # %% [markdown]
 # ## Where the time goes
 #
-# A **profile** says how a program's time divides among its parts. Ours has four: drawing the tasks and the chance, applying the world's rules,
-# deciding, and learning. An update plays 128 episodes. How many tensor operations do you think that it takes?
+# A **profile** says how a program's time divides among its parts. Ours are drawing the tasks and the chance, applying the world's rules,
+# deciding, learning, and the rest, such as rewards and bookkeeping. All our profiles are of one core, half-way through training.
+#
+# An update plays 128 episodes. How many tensor operations do you think that it takes?
 
 
 # %%
@@ -69,7 +71,10 @@ def trainer(seed: int, **settings: object) -> Trainer:
     return make_plan({"device": "cpu", "seed": seed} | settings).trainer()
 
 
-plain_operations = operations(trainer(seed).update)
+half_way = trainer(seed)
+for _ in range(150):
+    half_way.update()
+plain_operations = operations(half_way.update)
 plain_operations
 
 
@@ -81,8 +86,8 @@ def change(before: str, after: str) -> str:
 
 
 Markdown(
-    f"The plain loop takes {total['the plain loop']:.0f} microseconds (µs) an episode, so an operation takes about "
-    f"{total['the plain loop'] * 128 / plain_operations:.0f}. Much of that is **overhead**: reading the arguments, choosing a kernel and "
+    f"The plain loop takes {total['the plain loop']:.0f} microseconds (µs) an episode, or {total['the plain loop'] * 0.128:.0f} milliseconds an update, so an operation takes about "
+    f"{total['the plain loop'] * 128 / plain_operations:.0f} µs. Much of that is **overhead**: reading the arguments, choosing the routine to run and "
     "finding memory for the result, which cost the same for ten numbers as for ten thousand. The first cure is a larger batch. "
     f"Here is the same loop with {size['cohort']} times the tasks:\n\n{change('the plain loop', 'one large batch')}"
 )
@@ -91,10 +96,13 @@ Markdown(
 # ## Many runs in one batch
 #
 # A larger batch is another experiment, though, and we wanted more seeds of this one. So we fill the batch with other *runs*, and call them a **cohort**. Each keeps
-# its own weights, optimiser state and random stream, and may have its own reward, learning rate and clip. The rules need no change, since they never
+# its own weights, optimiser state and random stream, and may have its own reward, learning rate and clip range. The rules need no change, since they never
 # mix one episode with another. Nor does the gradient: no run's loss depends on another's weights, so the gradient of their sum gives each its own.
 #
-# The networks do need a change, because each row must meet its own run's weights. We pack the rows into blocks of 64, each from one run, and multiply all the blocks in one call:
+# The policy does need a change. It is two networks of two layers each. The *stage network* reads five numbers about the episode, and chooses whether to delegate and how many items
+# a subagent gets. The *item network* reads one item's hint and whether it is ready, and chooses who gets it. Each input must now meet its own run's weights.
+#
+# So we pack the inputs into blocks of 64, each from one run. `take` fetches that run's weights for each block, and `baddbmm` works out `bias + weights @ inputs` for all the blocks in one call:
 
 # %% tags=["remove-input"]
 show_source(networks.forward)
@@ -113,7 +121,7 @@ def train_together(*arms: list[Trainer], updates: int) -> None:
     cohort = Cohort(arms)  # an arm is runs that differ only in their seeds
     for _ in range(updates):
         cohort.update()
-    cohort.hand_back()
+    cohort.hand_back()  # copies each run's weights back into its trainer
 
 
 runs, alone = [trainer(seed + i) for i in range(8)], [trainer(seed + i) for i in range(3)]
@@ -132,8 +140,8 @@ Claim(
 # %% [markdown]
 # ## Doing less
 #
-# Once the overhead is shared, what remains is work, and some of it is done many times over. The item network sees an item's hint and whether it is ready. The hint is the same in
-# all eight episodes of a group, and at every stage. So there are at most two different inputs for an item, and we can run the network on those once, into a table. To decide is
+# Once the overhead is shared, what remains is work, and some of it is done many times over. An item's hint is the same in
+# all eight episodes of a group, and at every stage. So there are at most two different inputs for an item, and we can run the item network on those once, into a table. To decide is
 # then to look a row up. To learn is to look up the chosen cells, and the gradients of all the decisions that share a row add up before they reach the network.
 #
 # There is a second waste. The plain loop plays until its longest episode ends, and applies the rules to all the finished ones meanwhile. Let us count both:
@@ -163,8 +171,8 @@ Claim(
 # %% tags=["remove-input"]
 Markdown(
     f"Here is a cohort of {size['cohort']} runs with the table. It also keeps its decisions as one flat list, where the plain loop pads them to "
-    f"every item of every stage:\n\n{change('one large batch', 'a table of items')}\n\n"
-    f"And here an episode leaves the batch when it ends:\n\n{change('a table of items', 'ended episodes leave')}"
+    f"every item of every stage:\n\n{change('one large batch', 'a cohort, with a table')}\n\n"
+    f"And here an episode leaves the batch when it ends:\n\n{change('a cohort, with a table', 'ended episodes leave')}"
 )
 
 # %% [markdown]
@@ -187,11 +195,12 @@ Markdown(
 )
 
 # %% [markdown]
-# The rules count and compare, so compiling them changes no bit of a result. Compiling the networks would change their rounding, and a seed would
-# then depend on the size of its sweep. One warning: with its default settings the compiler made these rules no faster. They gain only with its vector code switched off.
+# The rules count and compare, so compiling them changes no bit of a result. Compiling the networks would change their rounding, and since only large sweeps are compiled, a seed would
+# depend on the size of its sweep. One warning, from a trial outside the benchmark: with its default settings the compiler made these rules no faster. It writes code that handles several numbers in one
+# instruction, which suits their booleans and look-ups badly. The option `cpp.simdlen=1` switches that off.
 
 
-# %% mystnb={"image": {"alt": "Five stacked bars of microseconds an episode. From the plain loop down through one large batch, a table of items, ended episodes leaving and compiled rules, each bar is shorter than the one above. In the last, no part dominates."}} tags=["hide-input"]
+# %% mystnb={"image": {"alt": "Five stacked bars of microseconds an episode. From the plain loop down through one large batch, a cohort with a table, ended episodes leaving and compiled rules, each bar is shorter than the one above. In the last, no part dominates."}} tags=["hide-input"]
 def draw_profiles() -> Figure:
     figure = Figure(5.8, 3.0)
     axes, left = figure.subplots(), 0 * total
@@ -209,7 +218,7 @@ def draw_profiles() -> Figure:
 draw_profiles()
 
 # %% [markdown]
-# *Doing less gains more than compiling does.* Each bar adds one technique to the bar above.
+# *Doing less gains more than compiling does.* Each bar builds on the one above. The third swaps the large batch for a cohort, which has the table and the flat list.
 #
 # ## Is it the same update?
 #
@@ -225,7 +234,7 @@ for run, twin, start in zip(runs, twins, before, strict=True):
     gaps.append(float((weights(run) - weights(twin)).norm() / (weights(twin) - start).norm()))
 
 assert torch.tensor(gaps).median() < 1e-4
-assert max(gaps) < 0.1  # about once in a thousand updates, rounding tips one choice
+assert max(gaps) < 0.1  # once in a long while, rounding tips one choice
 
 Claim(
     "From the same draws, a cohort takes the plain loop's update.",
@@ -235,7 +244,7 @@ Claim(
 )
 
 # %% [markdown]
-# That is equal up to rounding, and over a whole run the two may part, as two processors may. So that a sweep's run equals `train`'s exactly, `train` is a cohort of one. The manual says
+# That is equal up to rounding. Over a whole run the difference can grow, as it does between two kinds of CPU. So that a sweep's run equals `train`'s exactly, `train` is a cohort of one. The manual says
 # [which runs go in a cohort](../book/commands.md#which-loop-trains-a-run), and how to ask for the plain loop.
 #
 # ## Outside the loop
@@ -244,8 +253,8 @@ Claim(
 Markdown(
     f"In a cohort a run's updates take {total['ended episodes leave'] * 38_400 / 1e6:.1f} seconds, so its other costs matter:\n\n"
     f"{benchmark.table('besides the updates')}\n\n"
-    "Python's garbage collector would search the libraries again and again as they load, so a worker pauses it. A cohort scores the "
-    "baselines once for all its runs. And the figure in each run's folder has fixed margins."
+    "Python's garbage collector would search the libraries again and again as they load, so each process of a sweep pauses it. A cohort scores the scripted "
+    "baselines once for all its runs. And the figure in each run's folder has fixed margins, which saves matplotlib from working them out."
 )
 
 # %% [markdown]
@@ -262,61 +271,66 @@ Markdown(
 #
 # ## The benchmark
 #
-# `make bench` measures everything in this chapter, in about a quarter of an hour, and `make bench ARGS="--json FILE"` saves it. Each figure is the median and range of three repeats, unless we say otherwise.
+# `make bench` measures this chapter's tables, in about a quarter of an hour, and `make bench ARGS="--json FILE"` saves it. Each figure is the median and range of three repeats, unless we say otherwise; compiling was timed once.
 #
-# **Episodes a second.** Every learner has 32 items to a task, 128 episodes to a batch and networks 32 wide, and a copy of it runs on each core. Start-up is left out.
+# **Episodes a second.** Every learner has up to 32 items to a task, 128 episodes to a batch and networks 32 wide. A copy of it runs on each core, and their rates are added. Start-up is left out.
 #
-# - The *prototype* is the one-file experiment that this project grew from. It is not in the repository, and takes one gradient step to our two.
-# - *Stable-Baselines3* runs PPO on 128 of [our Gymnasium environments](../book/gymnasium.md) as one batch, with the same annealed reward and two gradient steps. It runs once with our two networks, and once with the
-#   flat one that it would build by itself. PPO also trains a critic, which we do not need.
+# - A *full cohort* is 32 runs, not compiled.
+# - The *prototype* is the one-file experiment that this project grew from. It takes one gradient step to our two. It is not in the repository, so your own run will lack this row.
+# - *Stable-Baselines3* is a popular library of RL methods. Its PPO plays 128 episodes as one batch, through [our Gymnasium interface](../book/gymnasium.md), with the same annealed reward and two gradient
+#   steps. It runs once with our two networks, and once with its own, which reads all the items' inputs side by side. It also trains a network to predict the reward, where we take a group's mean.
 # - The *limit* is the networks' matrix products and nothing else, forward and backward, for each decision of a real run, with no table.
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("training alone"))
 
 # %% [markdown]
-# **Seconds to an F1 of 0.8**, on held-out tasks, checked every 640 episodes with the clock stopped. Each learner tried the same twelve pairs of learning rate and gradient steps on two seeds, with
-# `python -m benchmarks.learning`, and its best pair ran on six others. "Never" means not within a default run's 38,400 episodes. A cohort's run is charged its share of the time of a cohort of 32.
+# **Seconds to an F1 of 0.8**, on held-out tasks, checked every 640 episodes with the clock stopped. A run that has not arrived after a default run's 38,400 episodes counts as never arriving.
+#
+# Each learner tried the same twelve pairs of learning rate and gradient steps on two seeds, with `python -m benchmarks.learning`. Our best was 0.03 and 4, and Stable-Baselines3's with our network 0.03 and 2.
+# With its own network no pair scored above working alone, so that row has our defaults, 0.01 and 2. The table is of six other seeds, or of 64 for the cohorts, where a run is charged a thirty-second of its cohort's time.
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("to an F1 of 0.8"))
 
 # %% [markdown]
-# **Whole commands**, with start-up, scoring and files, and the peak memory of the largest process:
+# **Whole commands**, with start-up, scoring and files, and the peak memory of the largest process. `steps` is the [trace analyser](../book/traces.md):
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("commands"))
 
 # %% [markdown]
-# **The reward and the metric**, on a million episodes of 5 stages and 8 subagents, over 15 repeats. Ours check their input, and open-parl's do not:
+# **The reward and the critical-steps metric**, against [open-parl](../book/api.md#from-open-parl), a package that has just those two. This is a million episodes of 5 stages and 8 subagents, over 15 repeats. Ours check their input, and its do not:
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("against open-parl"))
 
 # %% [markdown]
-# **Growth**, from a cohort of three default runs. For more subagents we scale the items, the context and the cap together:
+# **Growth**, from a cohort of three default runs. For more subagents we scale the items, the context and `subagent_cap` together:
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("growth"))
 
 # %% [markdown]
-# **Against our targets.** Growth is the largest ratio to the work's, and we allow it a tenth, by which one batch's number of decisions differs from another's.
+# **Against the project's targets.** For growth, n times the work may cost n times the time and memory, and a tenth more, since batches differ in their numbers of decisions. We show the worst row.
 
 # %% tags=["remove-input"]
 Markdown(benchmark.targets())
 
 # %% tags=["remove-input"]
-ratios, seconds = benchmark.medians("targets"), benchmark.medians("to an F1 of 0.8")
-to_the_limit, with_the_rest = (ratios[f"the limit's, times {x}"] for x in ("a cohort's", "the sweep's"))
-over_the_prototype = ratios["the sweep's, times the prototype"]
+ratios, rates = benchmark.medians("targets"), benchmark.medians("training alone")
+whole = benchmark.medians("commands", "s")[f"sweep of {size['runs']} runs"]
+training = size["runs"] * 38_400 / rates["a full cohort"]
 Markdown(
-    f"We hoped for ten times the prototype, and got {over_the_prototype:.1f}. A cohort is {to_the_limit:.0f} times slower than the limit, and a whole sweep {with_the_rest:.0f} times. "
-    "Its start-up, scores and figures take nearly as long as its training, which is also why the sweep misses the target against Stable-Baselines3, whose start-up is not counted."
+    f"Three times the prototype was the least that we would accept. We hoped for ten, and got {ratios['episodes/s: the sweep ÷ the prototype']:.1f}. "
+    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. That is also why the sweep misses the target against Stable-Baselines3, whose start-up is not counted. "
+    f"The updates themselves take {ratios['episodes/s: the limit ÷ a cohort']:.0f} times as long as the limit.\n\n"
+    f"**The gain is in many seeds, and not in one.** A full cohort is {rates['a full cohort'] / rates['the plain loop']:.1f} times as fast as the plain loop, and a cohort of one, which still pays all the "
+    f"overhead, {rates['a cohort of one'] / rates['the plain loop']:.1f} times. So a run alone misses the target for the time to 0.8."
 )
 
 # %% [markdown]
-# Against Stable-Baselines3, the time to 0.8 is met only by a run that shares a cohort. A run alone still pays all the overhead, so **one seed is hardly quicker than in the plain loop, and twenty are much quicker**. Our tuning did not help
-# either: the pair that won on two seeds was no quicker on fresh ones than the defaults, and some never arrived. With its own flat network, Stable-Baselines3 collapsed to working alone under all twelve pairs.
+# Nor did our tuning help. The pair that won on two seeds is unreliable on fresh ones, where the defaults are not.
 #
 # ## What this does not show
 #
@@ -335,7 +349,8 @@ Markdown(
 # ```{solution} table-spoilt
 # :class: dropdown
 #
-# It would need a row for each item, readiness and value of the clock. That is up to 18 times as many, and more than there are decisions, so it would be quicker to have no table.
+# Built in advance, it would need a row for each item, readiness and value of the clock. With a budget of 18 that is up to 18 times as many, and more than there are decisions. It would be better to compute
+# only the rows that occur, a stage at a time, which the episodes of a group would still often share.
 # ```
 #
 # ```{exercise}

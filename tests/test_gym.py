@@ -124,7 +124,7 @@ def test_bad_steps_are_refused():
 def test_the_manuals_example_trains(root):
     code = (root / "book/gymnasium.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
     names = {}
-    exec(code.replace("10_000", "64"), names)
+    exec(code.replace("1_024", "64"), names)
     assert isinstance(names["model"], PPO) and names["model"].num_timesteps >= 64
 
 

@@ -12,9 +12,11 @@ Values = Sequence[float | None]  # None for a goal that was not reached
 
 
 def spread(values: Values) -> str:
-    """The median, and the range if there are several."""
-    numbers = _numbers(values)
+    """The median, the range if there are several, and how many reached their goal if not all did."""
+    numbers, reached = _numbers(values), [x for x in values if x is not None]
     middle = _rounded(median(numbers))
+    if len(reached) < len(values):
+        return f"{middle} ({len(reached)} of {len(values)} arrive)"
     return f"{middle} ({_rounded(min(numbers))} to {_rounded(max(numbers))})" if len(numbers) > 1 else middle
 
 
@@ -25,8 +27,10 @@ class Benchmark:
     def rows(self, part: str) -> list[dict[str, Any]]:
         return [row for row in self.report["rows"] if row["part"] == part]
 
-    def medians(self, part: str) -> dict[str, float]:
-        return {x["name"]: median(_numbers(x["values"])) for x in self.rows(part)}
+    def medians(self, part: str, unit: str | None = None) -> dict[str, float]:
+        return {
+            x["name"]: median(_numbers(x["values"])) for x in self.rows(part) if unit in (None, x["unit"])
+        }
 
     def table(self, part: str) -> str:
         """In Markdown, with a column for each unit."""

@@ -37,7 +37,7 @@ def pack(features: Tensor, run: Tensor, runs: int) -> tuple[Blocks, Tensor]:
 
 
 def forward(weights: Sequence[Tensor], blocks: Blocks) -> Tensor:
-    """`choices.network`, whose four parameters each have a row for each run. -> (blocks, outputs, BLOCK)"""
+    """A network's two layers, whose `weights` are stacked by run. -> (blocks, outputs, BLOCK)"""
     first, first_bias, second, second_bias = (take(x, blocks.run) for x in weights)
     hidden = torch.baddbmm(first_bias[..., None], first, blocks.features).tanh_()
     return torch.baddbmm(second_bias[..., None], second, hidden)

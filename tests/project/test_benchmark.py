@@ -14,15 +14,15 @@ from parl_lite.book.benchmark import Benchmark, spread
 
 def test_the_spread_by_hand():
     assert spread([1234.5, 61_250, 20_480]) == "20,500 (1,230 to 61,200)"
-    assert spread([0.456, None, 12.34]) == "12.3 (0.46 to never)"
-    assert spread([None]) == "never"
+    assert spread([0.456, None, 12.34]) == "12.3 (2 of 3 arrive)"
+    assert (spread([None]), spread([0.456])) == ("never (0 of 1 arrive)", "0.46")
 
 
 def test_targets_by_hand():
     rows = [
         Row("commands", "sweep of 64 runs", "s", [64, 30, 100]),
         Row("training alone", "the prototype", "episodes/s", [19_200]),
-        Row("to an F1 of 0.8", "one run", "s", [1]),
+        Row("to an F1 of 0.8", "alone, tuned", "s", [1]),
         Row("to an F1 of 0.8", "Stable-Baselines3, our network", "s", [20]),
         Row("to an F1 of 0.8", "Stable-Baselines3, its network", "s", [math.inf]),
         *(Row("growth", "default", unit, [2]) for unit in ("ms an update", "MB of tensors")),
