@@ -16,8 +16,8 @@ UPDATES, WATCHED = 30, 10
 
 
 def cost(settings: dict[str, Any], seed: int) -> tuple[float, float, float]:
-    """Milliseconds an update over a short run, and then the megabytes that it holds and its subagents."""
-    cohort = Cohort([trainers(**{"count": 3, "first": seed, "steps": UPDATES + WATCHED} | settings)])
+    """Milliseconds an update early in a default run, and then the megabytes that it holds and its subagents."""
+    cohort = Cohort([trainers(**{"count": 3, "first": seed} | settings)])
     each = seconds(cohort.update, UPDATES) / UPDATES
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         subagents = fmean(cohort.update()["subagents"].mean().item() for _ in range(WATCHED))

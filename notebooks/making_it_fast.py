@@ -306,7 +306,7 @@ Markdown(benchmark.table("commands"))
 Markdown(benchmark.table("against open-parl"))
 
 # %% [markdown]
-# **Growth**, from a cohort of three default runs. For more subagents we scale the items, the context and `subagent_cap` together:
+# **Growth**, from a cohort of three default runs. For more subagents we scale the items, the context and `subagent_cap` together. The work follows the items, and the last column has the subagents that they bring:
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("growth"))
@@ -323,7 +323,7 @@ whole = benchmark.medians("commands", "s")[f"sweep of {size['runs']} runs"]
 training = size["runs"] * 38_400 / rates["a full cohort"]
 Markdown(
     f"Three times the prototype was the least that we would accept. We hoped for ten, and got {ratios['episodes/s: the sweep ÷ the prototype']:.1f}. "
-    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. That is also why the sweep misses the target against Stable-Baselines3, whose start-up is not counted. "
+    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. Against Stable-Baselines3 a cohort is close to the target, within the machine's noise, and the whole sweep is well short. "
     f"The updates themselves take {ratios['episodes/s: the limit ÷ a cohort']:.0f} times as long as the limit.\n\n"
     f"**The gain is in many seeds, and not in one.** A full cohort is {rates['a full cohort'] / rates['the plain loop']:.1f} times as fast as the plain loop, and a cohort of one, which still pays all the "
     f"overhead, {rates['a cohort of one'] / rates['the plain loop']:.1f} times. So a run alone misses the target for the time to 0.8."
@@ -334,7 +334,7 @@ Markdown(
 #
 # ## What this does not show
 #
-# These times are from one virtual machine, and differ by a tenth or so from run to run. Stable-Baselines3 is a general library, given a brief tuning on a world that is not its usual kind.
+# These times are from one virtual machine, and can differ by a fifth or more from one benchmark to the next. Stable-Baselines3 is a general library, given a brief tuning on a world that is not its usual kind.
 #
 # All of it is for the search world. Other worlds, and your own rewards, use the plain loop. And a large model has the opposite profile: its time is all in the matrix products, and none of this would matter.
 #
