@@ -16,7 +16,7 @@ UPDATES, WATCHED = 30, 10
 
 
 def cost(settings: dict[str, Any], seed: int) -> tuple[float, float, float]:
-    """Milliseconds an update early in a default run, and then the megabytes that it holds and its subagents."""
+    """Milliseconds an update early in a default run, then its megabytes and its subagents."""
     cohort = Cohort([trainers(**{"count": 3, "first": seed} | settings)])
     each = seconds(cohort.update, UPDATES) / UPDATES
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
