@@ -14,7 +14,7 @@
 #
 # In this chapter you see what a bonus that stays does to the best policy, why the textbook's safe kind of bonus
 # is of no use here, and how soon is too soon. It ends in a lab where every dial is yours. It runs on the CPU,
-# in about 40 seconds on two cores.
+# in about 20 seconds on two cores.
 
 # %% [markdown] tags=["remove-cell"]
 # **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's

@@ -13,7 +13,7 @@
 # harm of the first? And if it can, was the first needed at all?
 #
 # In this chapter you put the whole reward together, rank episodes with it by hand, compare it with a simpler
-# form that is in public use, and take it apart again. It runs on the CPU, in about 45 seconds on two cores.
+# form that is in public use, and take it apart again. It runs on the CPU, in about 25 seconds on two cores.
 
 # %% [markdown] tags=["remove-cell"]
 # **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's

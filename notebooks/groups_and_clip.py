@@ -15,7 +15,7 @@
 # Two changes lead from REINFORCE to the loss that trains K2.5: compare episodes of the same task, and reuse
 # them with care. By the end you can derive that loss, and read every line of this book's training step.
 #
-# This chapter runs on the CPU, in about half a minute on two cores.
+# This chapter runs on the CPU, in about 20 seconds on two cores.
 
 # %% [markdown] tags=["remove-cell"]
 # **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's

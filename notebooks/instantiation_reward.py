@@ -12,7 +12,7 @@
 # The orchestrator gives up delegating before it has learnt how. What if we simply pay it to delegate?
 #
 # In this chapter you work out how much that takes, see what the money really buys, and look for an amount
-# that is enough without being too much. It runs on the CPU, in about 25 seconds on two cores.
+# that is enough without being too much. It runs on the CPU, in about 15 seconds on two cores.
 
 # %% [markdown] tags=["remove-cell"]
 # **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's

@@ -17,7 +17,7 @@
 # report](https://arxiv.org/abs/2602.02276). Our agent is a network of a few hundred weights in a simulated
 # world, so what you will see is the mechanism, not that report's scores.
 #
-# The later chapters take each step slowly. This one runs on the CPU, in about a minute on two cores.
+# The later chapters take each step slowly. This one runs on the CPU, in about half a minute on two cores.
 
 # %% [markdown] tags=["remove-cell"]
 # **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's
