@@ -300,7 +300,7 @@ Markdown(benchmark.table("to an F1 of 0.8"))
 Markdown(benchmark.table("commands"))
 
 # %% [markdown]
-# **The reward and the critical-steps metric**, against [open-parl](../book/api.md#from-open-parl), a package that has just those two. This is a million episodes of 5 stages and 8 subagents, over 15 repeats. Ours check their input, and its do not:
+# **The reward and the critical-steps metric**, against [open-parl](../book/api.md#from-open-parl), a package that has just those two. This is a million episodes of 5 stages and 8 subagents, over 15 repeats. Ours check their input, and open-parl's do not:
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("against open-parl"))
@@ -323,7 +323,7 @@ whole = benchmark.medians("commands", "s")[f"sweep of {size['runs']} runs"]
 training = size["runs"] * 38_400 / rates["a full cohort"]
 Markdown(
     f"Three times the prototype was the least that we would accept. We hoped for ten, and got {ratios['episodes/s: the sweep ÷ the prototype']:.1f}. "
-    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. Against Stable-Baselines3 a cohort is close to the target, within the machine's noise, and the whole sweep is well short. "
+    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. Against Stable-Baselines3 a cohort falls a little short of the target, and the whole sweep well short. "
     f"The updates themselves take {ratios['episodes/s: the limit ÷ a cohort']:.0f} times as long as the limit.\n\n"
     f"**The gain is in many seeds, and not in one.** A full cohort is {rates['a full cohort'] / rates['the plain loop']:.1f} times as fast as the plain loop, and a cohort of one, which still pays all the "
     f"overhead, {rates['a cohort of one'] / rates['the plain loop']:.1f} times. So a run alone misses the target for the time to 0.8."
