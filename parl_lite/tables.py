@@ -31,4 +31,4 @@ def table_lines(headings: Sequence[str], names: Sequence[str], *numbers: Sequenc
 
 def as_text(cell: Any) -> Any:
     """A cell that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell != "-" and FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -57,7 +57,7 @@ def _row(path: Path, line: int, names: list[str], cells: list[str]) -> Row:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{round(value, 4):g}"
-    return as_text(value)
+    return value if value == "-" else as_text(value)
 
 
 def _text(cell: str) -> str:
