@@ -2,12 +2,11 @@
 
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import sb3
-from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, trainers
+from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, seconds, trainers
 from benchmarks.race import BATCH, DEFAULTS, LOOK_EVERY, Race
 from benchmarks.throughput import SB3
 from parl_lite.experiments.workers import core_count
@@ -24,11 +23,7 @@ def together(count: int, seed: int, learning_rate: float, epochs: int) -> list[R
     cohort = Cohort([trainers(count, seed, learning_rate=learning_rate, epochs=epochs)])
     races, spent = [Race() for _ in range(count)], 0.0
     while going := [(race, x) for race, x in zip(races, cohort.trainers, strict=True) if not race.over]:
-        start = time.perf_counter()
-        for _ in range(LOOK_EVERY // BATCH):
-            cohort.update()
-        cohort.hand_back()
-        spent += time.perf_counter() - start
+        spent += seconds(cohort.update, LOOK_EVERY // BATCH) + seconds(cohort.hand_back)
         for race, trainer in going:
             race.look(spent / count, trainer.updates * BATCH, partial(trainer.world.rollout, trainer.policy))
     return races

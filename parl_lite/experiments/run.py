@@ -109,13 +109,13 @@ def plan_for(out: Path, stored: dict[str, Any] | None, given: dict[str, Any]) ->
 
 
 def set_up(plan: Plan, show: bool, trial: bool = True) -> tuple[Trainer, dict[str, Any]]:
-    """A trainer that has passed its trial, and whatever facts the world's slow preparation returned."""
+    """A trainer, tried on one batch unless `trial` is off, and the facts from the world's preparation."""
+    loops.chosen_loop()  # a misspelt one must fail here, while the folder can still be given up
     with seeded(0, 0):
         facts = plan.world.prepare(plan.device) if hasattr(plan.world, "prepare") else None
     prepared = as_json(facts) if isinstance(facts, dict) else {}
     if show and (counts := [f"{name}: {x:,}" for name, x in prepared.items() if isinstance(x, int) and x]):
         print(", ".join(counts).replace("_", " "), file=sys.stderr)
-    loops.chosen_loop()  # a misspelt one must fail here, while the folder can still be given up
     with threads(plan.settings.threads):
         trainer = plan.trainer()
         if trial:

@@ -134,18 +134,15 @@ def _run_what_is_missing(
     failures: dict[str, str] = {}
     try:
         with progress_bar("runs", len(places), progress) as report:
-
-            def show(trained: float = 0) -> None:
-                """A cohort's runs all end at once, so their updates count on the way."""
-                report(max(len(done) + len(failures), len(places) - len(jobs) + int(trained)))
-
-            show()
-            for folder, error in run_all(jobs, show):
+            before = len(done)
+            report(before)
+            # A cohort's runs all end at once, so their updates count on the way.
+            for folder, error in run_all(jobs, lambda trained: report(before + int(trained))):
                 if error:
                     failures[folder.name] = error
                 else:
                     done[folder] = _load(folder, places[folder][0])
-                show()
+                report(len(done) + len(failures))
     finally:  # an interrupted sweep still lists what it finished
         result = Sweep([done[folder] for folder in places if folder in done], failures)
         if result.runs:
