@@ -17,3 +17,5 @@ if __name__ == "__main__":
     runs = sweep(sys.argv[1], resume=True, progress=True).runs
     save(learning_curves(runs, ["f1", "subagents"]), ROOT / "book/figures/headline.png")
     save(gantt(read_trace(ROOT / "examples/trace.csv")), ROOT / "book/figures/gantt.png")
+    calls = read_trace(ROOT / "tests/traces/frameworks/langgraph-parallel.json")
+    save(gantt(calls), ROOT / "book/figures/calls.png")

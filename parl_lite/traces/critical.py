@@ -20,13 +20,11 @@ def own_tokens(root: Span, doubts: Doubts) -> dict[Span, float]:
     total: dict[Span, float] = {}
     for span in reversed(walk(root)):
         reported, below = span.count or 0.0, sum(total[child] for child in span.children)
-        own[span] = max(reported - below, 0.0) if span.is_total or reported == below else reported
+        own[span] = 0.0 if reported == below else reported
         total[span] = own[span] + below
-        if reported and below and not span.is_total:
+        if reported and below:
             verdict = "are added to" if own[span] else "are left out, because they equal"
             doubts.setdefault(verdict, f"On {span} has tokens that {verdict} those of the spans below it.")
-    if not total[root]:
-        doubts.setdefault("no tokens", f"The episode whose root is on line {root.line} reports no tokens.")
     return own
 
 
@@ -93,7 +91,7 @@ def by_clock(root: Span) -> dict[Span, list[Piece]]:
 
 def _alone(span: Span) -> list[tuple[int, int]]:
     """The times before, between and after its stages."""
-    groups = stages(span)
+    groups = stages(span.children)
     starts = [span.start] + [max(child.end for child in stage) for stage in groups]
     ends = [stage[0].start for stage in groups] + [span.end]
     return list(zip(starts, ends, strict=True))

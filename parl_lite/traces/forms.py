@@ -9,8 +9,10 @@ from parl_lite.traces.rows import possible_names, tidy_name
 STAGED = ("episode", "stage", "agent")  # and what is counted
 SPANS = ("id", "parent", "start", "end")
 FIELDS = (*STAGED, *SPANS, "name", "steps", "tokens", "seconds")
-OTLP = re.compile(r'\s*\{\s*"resource_?[sS]pans"')
-OTEL = re.compile(r'"resource_?[sS]pans"\s*:|"context"\s*:\s*\{\s*"trace_id"')
+OTLP = re.compile(r'\s*\{\s*"resource_?(?i:spans|metrics|logs|profiles)"')
+OTEL = re.compile(
+    r'"(?i:resource_?(spans|metrics|logs)|severity_number)"\s*:|"context"\s*:\s*\{\s*"trace_id"'
+)
 
 
 def check_columns(columns: Mapping[str, str]) -> dict[str, str]:

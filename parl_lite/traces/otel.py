@@ -6,16 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
-from parl_lite.traces.counts import NOUNS, parse_counts
+from parl_lite.traces import conventions
 from parl_lite.traces.rows import DECODER, json_text, tidy_name
 from parl_lite.traces.spans import Record, Span, gather, make_spans
 
 LIMIT_MB = 100  # parsed JSON takes several times the memory of its text
 OBJECT = re.compile(r'\{\s*"')
 BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
-# Each present name, then its older one. Cached and reasoning tokens are parts of these, so are not added.
-USAGE = (("input_tokens", "prompt_tokens"), ("output_tokens", "completion_tokens"))
-WHOLE_RUNS = ("invoke_agent", "invoke_workflow")  # operations whose usage is a total
+# The Collector and the console exporters write these to the same place as spans. Each has one of these keys.
+OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resourceProfiles", "severityNumber"}
 
 Raw = tuple[dict[str, Any], dict[str, Any]]  # a span's fields under our names, and its attributes
 
@@ -37,18 +36,20 @@ def otel_spans(file: TextIO, count: str, columns: Mapping[str, str]) -> list[Spa
 
 def _records(text: str, count: str, columns: Mapping[str, str]) -> Iterator[Record]:
     for line, value in _objects(text):
+        if OTHER_SIGNALS & _camel(value).keys() and "resourceSpans" not in _camel(value):
+            continue
         try:
             spans = [_console(value)] if "context" in value else list(_otlp(value))
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"line {line}: this object is neither OTLP spans nor a console span") from error
         for fields, attributes in spans:
-            fields["agent"] = attributes.get(columns.get("agent", "gen_ai.agent.name"))
+            fields |= conventions.describe(attributes, fields["source"])
+            if "agent" in columns:
+                fields["agent"] = attributes.get(columns["agent"])
             if count in columns and count != "seconds":
                 fields[count] = attributes.get(columns[count])
             elif count == "tokens":
-                fields[count] = _tokens(line, attributes)
-            if attributes.get("gen_ai.operation.name") in WHOLE_RUNS:
-                fields["is_total"] = "yes"
+                fields[count] = conventions.tokens(line, attributes)
             record = {field: json_text(line, field, given) for field, given in fields.items()}
             yield line, record | {field: _hex(record[field]) for field in ("episode", "id", "parent")}
 
@@ -75,6 +76,7 @@ def _console(span: dict[str, Any]) -> Raw:
         "start": span["start_time"],
         "end": span["end_time"],
         "name": span.get("name"),
+        "source": span.get("name"),  # the console leaves the instrumentation out, but each has its own names
     }
     return fields, {tidy_name(key): value for key, value in (span.get("attributes") or {}).items()}
 
@@ -84,6 +86,7 @@ def _otlp(request: dict[str, Any]) -> Iterator[Raw]:
     for resource in _camel(request)["resourceSpans"]:
         resource = _camel(resource)
         for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or []:
+            source = (scope := _camel(scope)).get("scope") or scope.get("instrumentationLibrary") or {}
             for span in map(_camel, scope.get("spans") or []):
                 fields = {
                     "episode": span.get("traceId"),
@@ -92,6 +95,7 @@ def _otlp(request: dict[str, Any]) -> Iterator[Raw]:
                     "start": span.get("startTimeUnixNano"),
                     "end": span.get("endTimeUnixNano"),
                     "name": span.get("name"),
+                    "source": source.get("name"),
                 }
                 # A value stands alone under its type, as in {"intValue": "7"}.
                 pairs = ((pair["key"], pair.get("value") or {}) for pair in span.get("attributes") or [])
@@ -104,17 +108,6 @@ def _camel(message: dict[str, Any]) -> dict[str, Any]:
         re.sub(r"_(.)", lambda found: found[1].upper(), key) if "_" in key else key: value
         for key, value in message.items()
     }
-
-
-def _tokens(line: int, attributes: dict[str, Any]) -> str:
-    def usage(name: str) -> str:
-        return json_text(line, name, attributes.get(f"gen_ai.usage.{name}"))
-
-    parts = [usage(new) or usage(old) for new, old in USAGE]
-    texts = [text for text in parts if text]
-    if not texts:
-        return usage("total_tokens")
-    return str(sum(parse_counts(texts, [line] * len(texts), None, NOUNS["tokens"])))
 
 
 def _hex(text: str) -> str:

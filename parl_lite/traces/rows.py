@@ -12,6 +12,10 @@ from typing import Any, NamedTuple, TextIO
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # lines
 JSON_ROW = re.compile(r'\{|"\s*:')  # loose, so that a broken first row is refused, not taken for a title
+TOTALS = re.compile(
+    r"(?i)\W*(grand |sub)?(total(s|e|t|en|aux)?|totaal|sum(me|a|ma)?|somme|gesamt\w*|"
+    r"итого|[合总總][计計]|Σ)\W*"
+)
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # numbers as written
 
 Row = tuple[int, Sequence[str]]

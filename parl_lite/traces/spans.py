@@ -3,17 +3,29 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from itertools import islice
 from typing import TextIO
 
 from parl_lite.traces.counts import NOUNS, parse_counts
 from parl_lite.traces.forms import SPANS
-from parl_lite.traces.rows import possible_names, read_head, read_rows
+from parl_lite.traces.rows import TOTALS, possible_names, read_head, read_rows
 from parl_lite.traces.times import LATEST, parse_times
 
 LIMIT_SPANS = 250_000
+LABELS = {"name", "agent", "callee", "usage", "source", "node"}
 
 Record = tuple[int, dict[str, str]]  # a line number, and each field as text
+
+
+class Kind(StrEnum):
+    MODEL = "model"
+    TOOL = "tool"
+    AGENT = "agent"
+    PLUMBING = "plumbing"
+    # The spans around one of these decide which of the four it is.
+    LOOKUP = "lookup"  # a retrieval, an embedding or a reranking
+    GRAPH = "graph"  # a chain or a graph that may be an agent
 
 
 @dataclass(eq=False, slots=True)
@@ -27,7 +39,11 @@ class Span:
     name: str = ""
     agent: str = ""
     count: float | None = None  # the steps or tokens that it reports
-    is_total: bool = False  # whether that count is known to include the spans below
+    kind: Kind | None = None  # None if it does not say
+    callee: str = ""  # the model, tool or agent that it calls
+    usage: str = ""  # its tokens as written, whatever is counted
+    source: str = ""  # the instrumentation that recorded it
+    node: str = ""  # the run of a LangGraph node that it is part of
     children: list["Span"] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
@@ -40,6 +56,8 @@ def table_spans(file: TextIO, count: str, columns: Mapping[str, str], unit: str 
     named = set().union(*possible_names(read_head(file)))
     fields, rows, delimiter = read_rows(file, needed, optional)
     records = gather((line, dict(zip(fields, map(_tidy, row), strict=True))) for line, row in rows)
+    if _ends_in_totals([record for _, record in records]):
+        records.pop()
     # A JSON row may leave a field out, so a wrong name would pass: with no parents, every span is an episode.
     for key, name in (needed | optional).items():
         expected = key == "parent" or key in columns
@@ -50,6 +68,16 @@ def table_spans(file: TextIO, count: str, columns: Mapping[str, str], unit: str 
     if late and count == "seconds":  # other counts need only the order of the times
         raise ValueError(f"{late} ends too late for a time in {unit or 'seconds'}; give --unit ms, us or ns")
     return spans
+
+
+def _ends_in_totals(records: list[dict[str, str]]) -> bool:
+    """Whether the last row is a spreadsheet's totals: it is labelled so or not at all, and is in no tree."""
+    *above, last = records
+    ids, parents = ({record[key] for record in above} for key in ("id", "parent"))
+    if not above or (last["id"] and last["id"] in parents):
+        return False
+    in_a_tree = last["parent"] in ids and not last["parent"].isdigit()  # a number may be a column's sum
+    return not in_a_tree and bool(TOTALS.fullmatch(last["id"]) or not last["id"] + last["parent"])
 
 
 def gather(records: Iterable[Record]) -> list[Record]:
@@ -79,8 +107,10 @@ def make_spans(records: list[Record], count: str, delimiter: str | None, unit: s
     spans = []
     for (line, record), start, end in zip(records, times[::2], times[1::2], strict=True):
         span = Span(line, record.get("episode", ""), record["id"], record["parent"], start, end)
-        span.name, span.agent = record.get("name", ""), record.get("agent", "")
-        span.count, span.is_total = counts.get(record.get(count, "")), "is_total" in record
+        for key in record.keys() & LABELS:
+            setattr(span, key, record[key])
+        span.count = counts.get(record.get(count, ""))
+        span.kind = Kind(record["kind"]) if record.get("kind") else None
         if end < start:
             raise ValueError(f"{span} ends before it starts")
         spans.append(span)

@@ -1,5 +1,6 @@
 """A trace as a table, and each episode's critical steps."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -13,9 +14,10 @@ from parl_lite.files import open_text
 from parl_lite.traces.bars import MAIN as MAIN
 from parl_lite.traces.bars import Bar, bars
 from parl_lite.traces.counts import NOUNS, parse_counts
+from parl_lite.traces.duplicates import drop_second_records
 from parl_lite.traces.forms import STAGED, check_columns, tell_form
 from parl_lite.traces.otel import otel_spans
-from parl_lite.traces.rows import Row, read_head, read_rows
+from parl_lite.traces.rows import TOTALS, Row, read_head, read_rows
 from parl_lite.traces.spans import Span, table_spans
 from parl_lite.traces.tree import Doubts, episodes
 
@@ -97,7 +99,7 @@ def doubts(trace: pd.DataFrame) -> Iterator[str]:
 
 def _staged(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
     fields, rows, delimiter = read_rows(file, {f: names.get(f, f) for f in (*STAGED, count)}, {})
-    lines, columns = _gather(rows)
+    lines, columns = _gather(rows, delimiter)
     file.close()  # frees its bytes
     table = {}
     for field, (codes, written) in zip(fields, columns, strict=True):
@@ -115,6 +117,7 @@ def _staged(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
 def _spans(spans: list[Span], count: str) -> pd.DataFrame:
     found: Doubts = {}
     roots = episodes(spans, found)
+    drop_second_records(roots)
     names = sorted(roots, key=_natural)
     rows = [(name, *bar) for name in names for bar in bars(roots[name], count, found)]
     trace = pd.DataFrame(rows, columns=["episode", *Bar._fields])
@@ -123,7 +126,9 @@ def _spans(spans: list[Span], count: str) -> pd.DataFrame:
     return trace
 
 
-def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+def _gather(
+    rows: Iterator[Row], delimiter: str | None
+) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
     """Line numbers, and for each field every row's index into its distinct texts, and those texts."""
     lines: list[int] = []
     cells: list[str] = []
@@ -132,9 +137,28 @@ def _gather(rows: Iterator[Row]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.
         cells += row
     if not lines:
         raise ValueError("there are no rows under the header")
+    if _ends_in_totals(cells, lines, delimiter):
+        del lines[-1], cells[-4:]
     return np.array(lines), [
         pd.factorize(column) for column in np.array(cells, dtype=object).reshape(-1, 4).T
     ]
+
+
+def _ends_in_totals(cells: list[str], lines: list[int], delimiter: str | None) -> bool:
+    """Whether the last row is a spreadsheet's totals. It must name no episode or agent of the rows above,
+    and show two of three signs: a label such as Total, an empty cell, and the sum of the counts above."""
+    episode, stage, agent, _ = cells[-4:]
+    if len(lines) == 1 or episode in cells[:-4:4] or agent in cells[2:-4:4]:
+        return False
+    names = [name.strip() for name in (episode, stage, agent)]
+    signs = any(map(TOTALS.fullmatch, names)) + (not all(names))
+    if signs != 1:
+        return signs == 2
+    try:
+        *above, last = parse_counts([text.strip() for text in cells[3::4]], lines, delimiter, "count")
+    except ValueError:  # reading the rows will report it
+        return False
+    return math.isclose(sum(above), last, rel_tol=1e-3)
 
 
 def _categories(texts: list[str], codes: np.ndarray, spell: Callable[[str], str]) -> pd.Categorical:

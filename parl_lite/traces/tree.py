@@ -31,7 +31,7 @@ def episodes(spans: list[Span], doubts: Doubts) -> dict[str, Span]:
             tops[span.episode or span.parent].append(span)
     roots = {name: _one_root(group) for name, group in tops.items()}
     alone = [root for root in roots.values() if not root.children and not root.episode]
-    if 0 < len(alone) < len(roots):  # such as a spreadsheet's row of totals, or a parent left empty
+    if 0 < len(alone) < len(roots):  # such as a parent left empty
         doubts["alone"] = f"On {alone[0]} has no parent and no children, and is an episode of its own."
 
     reached = [span for root in roots.values() for span in walk(root)]
@@ -51,15 +51,15 @@ def walk(root: Span) -> list[Span]:
     return order
 
 
-def stages(parent: Span) -> list[list[Span]]:
-    """Its children in groups. A new stage opens when a child starts and no other is still running."""
+def stages(spans: list[Span]) -> list[list[Span]]:
+    """Spans in order of time, in groups. A new stage opens when one starts and no other is still running."""
     groups: list[list[Span]] = []
-    busy_until = parent.start
-    for child in parent.children:
-        if child.start >= busy_until:
+    busy_until = spans[0].start if spans else 0
+    for span in spans:
+        if span.start >= busy_until:
             groups.append([])
-        groups[-1].append(child)
-        busy_until = max(busy_until, child.end)
+        groups[-1].append(span)
+        busy_until = max(busy_until, span.end)
     return groups
 
 

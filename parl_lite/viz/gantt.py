@@ -5,15 +5,20 @@ from typing import Any
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from parl_lite.tables import printable
+from parl_lite.traces.calls import CALLS
+from parl_lite.traces.spans import Kind
 from parl_lite.traces.trace import MAIN, from_spans
-from parl_lite.viz.style import SKY, VERMILION, Figure, tidy
+from parl_lite.viz.style import GREY, SKY, VERMILION, Figure, tidy
 
 MOST_EPISODES, MOST_BARS = 6, 20_000
 MOST_NAMES = 24  # rows; past this they are too thin to name
+MOST_CALLS = 150  # on the critical path; past this they are too narrow to tell apart
+TOOL: dict[str, Any] = {"facecolor": "white", "hatch": "////"}
 STOPPED: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "linestyle": ""}
 
 
@@ -52,6 +57,8 @@ def gantt(trace: pd.DataFrame, count: str = "steps") -> Figure:
         Patch(color=VERMILION, label="on the critical path"),
         Patch(color=SKY, label="in parallel with it"),
     ]
+    if any(map(_shows_calls, episodes)):
+        key += [Patch(facecolor=GREY, label="model call"), Patch(**TOOL, edgecolor=GREY, label="tool call")]
     if "finished" in trace and not trace["finished"].all():
         key.append(Line2D([], [], **STOPPED, label="stopped unfinished"))
     figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
@@ -61,6 +68,8 @@ def gantt(trace: pd.DataFrame, count: str = "steps") -> Figure:
 
 
 def _draw(axes: Axes, bars: pd.DataFrame, count: str) -> None:
+    if "kind" in bars and bars["steps"].any():  # plumbing that costs nothing needs no row
+        bars = bars[(bars["kind"] != Kind.PLUMBING) | (bars["steps"] > 0)]
     agents = sorted(bars["agent"].unique(), key=lambda agent: agent != MAIN)
     row = bars["agent"].astype(object).map({agent: i for i, agent in enumerate(agents)})
     named = len(agents) <= MOST_NAMES
@@ -68,7 +77,10 @@ def _draw(axes: Axes, bars: pd.DataFrame, count: str) -> None:
         part = bars["critical"] == critical
         width = 9 if named else max(9 * MOST_NAMES / len(agents), 2 if critical else 0.3)
         start = bars["start"][part]
-        axes.hlines(row[part], start, start + bars["steps"][part], colour, lw=width)
+        if _shows_calls(bars):
+            _draw_calls(axes, bars.assign(row=row), part, colour)
+        else:
+            axes.hlines(row[part], start, start + bars["steps"][part], colour, lw=width)
     if "finished" in bars:
         stopped = ~bars["finished"].astype(bool)
         axes.plot(
@@ -86,6 +98,42 @@ def _draw(axes: Axes, bars: pd.DataFrame, count: str) -> None:
     axes.set_title(title, loc="left", fontsize=10, parse_math=False)
     axes.set(xlabel=count, xlim=(0, critical_steps or 1), ylim=(len(agents) - 0.3, -0.7))
     tidy(axes)
+
+
+def _shows_calls(bars: pd.DataFrame) -> bool:
+    if "kind" not in bars or bars["agent"].nunique() > MOST_NAMES:
+        return False
+    calls = bars["kind"].isin(CALLS) & (bars["steps"] > 0)
+    return 0 < (calls & bars["critical"]).sum() <= MOST_CALLS
+
+
+def _draw_calls(axes: Axes, bars: pd.DataFrame, part: pd.Series, colour: str) -> None:
+    """A box for each call, and a thin line for what an agent spends between its calls."""
+    bars = bars.assign(end=bars["start"] + bars["steps"])
+    between = bars[part & ~bars["kind"].isin(CALLS)]
+    axes.hlines(between["row"], between["start"], between["end"], colour, lw=1.2)
+    calls = bars[bars["kind"].isin(CALLS) & (bars["steps"] > 0)].sort_values("start")
+    lane = calls.groupby("row")["start"].transform(lambda start: _lanes(start, calls["end"][start.index]))
+    height = 0.72 / (lane.groupby(calls["row"]).transform("max") + 1)
+    calls = calls.assign(top=calls["row"] - 0.36 + lane * height, height=height)[part[calls.index]]
+    styles: dict[Kind, dict[str, Any]] = {
+        Kind.MODEL: {"facecolor": colour, "edgecolor": "white"},
+        Kind.TOOL: TOOL | {"edgecolor": colour},
+    }
+    for kind, style in styles.items():
+        boxes = calls.loc[calls["kind"] == kind, ["start", "top", "steps", "height"]].to_numpy()
+        patches = [Rectangle((x, y), width, tall) for x, y, width, tall in boxes]
+        axes.add_collection(PatchCollection(patches, linewidth=0.8, **style))
+
+
+def _lanes(starts: pd.Series, ends: pd.Series) -> list[int]:
+    """Calls that one agent makes at the same time share its row, in lanes."""
+    busy_until: list[float] = []
+    lanes = []
+    for start, end in zip(starts, ends, strict=True):
+        lanes.append(next((i for i, time in enumerate(busy_until) if time <= start + 1e-9), len(busy_until)))
+        busy_until[lanes[-1] : lanes[-1] + 1] = [end]
+    return lanes
 
 
 def _short(name: object, length: int) -> str:

@@ -84,6 +84,12 @@ WRITERS = {
     "protobuf": protobuf,
     "protobuf's field names": lambda spans: protobuf(spans, preserving_proto_field_name=True),
     "collector": collector,
+    "collector, with metrics first": lambda spans: (
+        '{"resourceMetrics": []}\n' * 200 + collector(spans).replace("\n", '\n{"resourceLogs": []}\n')
+    ),
+    "console, with metrics and logs": lambda spans: (
+        '{\n"body": "a",\n"severity_number": 9\n}\n' * 50 + console(spans) + '{"resource_metrics": []}'
+    ),
     "a batch sent twice": lambda spans: collector(spans) + "\n" + collector(spans[:2]),
 }
 
@@ -110,19 +116,19 @@ def test_another_attribute_can_be_counted(steps, counted):
 
 def test_an_agents_total_counts_when_its_calls_were_not_recorded(counted):
     agents = [span for span in record() if span.name == "invoke_agent"]
-    assert [*counted(protobuf(agents), "tokens").values()] == [(530, 530, 2)]
+    assert [*counted(protobuf(agents), "tokens").values()] == [(450 + 530, 450 + 530, 2)]
 
 
 @pytest.mark.parametrize(
     ("extra", "cause"),
     [
         ('{"resourceSpans": [{"scopeSp', "not valid JSON"),
-        ('{"resourceLogs": []}', "neither OTLP spans nor a console span"),
+        ('{"rows": []}', "neither OTLP spans nor a console span"),
         ('{"resourceSpans": [3]}', "neither OTLP spans nor a console span"),
         (json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}), "the span's id is missing"),
         ('{"a":' * 100_000, "nested too deeply"),
     ],
-    ids=["cut short", "logs", "wrong type", "empty span", "deep"],
+    ids=["cut short", "unknown", "wrong type", "empty span", "deep"],
 )
 def test_a_bad_export_is_refused_with_its_line(steps, extra, cause):
     result = steps(collector(record()) + "\n" + extra)

@@ -114,7 +114,7 @@ def test_tokens_that_repeat_the_sum_below_count_once(steps, counted):
 @pytest.mark.parametrize(
     ("row", "warning"),
     [
-        ("Total,,0,9", "is an episode of its own"),
+        ("b,,0,9", "is an episode of its own"),
         ("b,R,0,1", "is not in the file"),
         ("b,r,8,10", "is stretched"),
     ],
@@ -124,6 +124,18 @@ def test_likely_slips_get_a_warning(steps, row, warning):
     assert result.returncode == 0
     assert "line 4: " in result.stderr
     assert warning in result.stderr
+
+
+@pytest.mark.parametrize("row", ["Total,,0,10", "TOTAL:,,,", ",,0,10", "Summe,1,0,10"])
+def test_a_totals_row_is_no_span(steps, row):
+    clean = "1,,0,9 2,1,0,1"
+    result = steps(table(f"{clean} {row}"))
+    assert (result.stdout, result.stderr) == (steps(table(clean)).stdout, "")
+
+
+def test_a_span_may_be_called_total(counted):
+    assert counted(table("r,,0,9 a,r,0,1 total,r,1,2")) == {"r": (2, 2, 0)}
+    assert counted(table("a,total,0,1 total,,0,9")) == {"total": (1, 1, 0)}
 
 
 def test_episodes_and_their_roots(steps, counted):

@@ -43,6 +43,11 @@ SAVED = {
     "other row order": HEADER + "\n".join(ROWS[::-1]),
     "two files joined": CLEAN.replace("é,2", HEADER + "é,2"),
     "stages as decimals": CLEAN.replace("é,1,b", "é,1.0,b"),
+    "a totals row": CLEAN + "Total,10,,18.5\n",
+    "totals in another language": CLEAN + "Yhteensä,,,18.5\n",
+    "totals with no label": CLEAN + ",,,18.5\n\n",
+    "totals as a formula": CLEAN + ",,Grand total,=SUM(D2:D8)\n",
+    "totals with no empty cell": CLEAN + "Total,all,all,18.5\n",
     "json lines": JSON_LINES,
     "json lines, untidy": "# a title\n"
     + JSON_LINES.replace('"agent"', '"x": [1], " Agent"').replace("\n", "\r\n\r\n"),
@@ -121,6 +126,12 @@ def test_a_bad_file_is_refused(steps, content, cause):
     result = steps(content)
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+def test_a_last_row_that_only_resembles_totals_is_kept_or_refused(steps, counted):
+    assert counted(CLEAN + "total,1,main,18.5")["total"] == (18.5, 18.5, 0)
+    for row in ("new,1,,3", "é,4,,18.5"):
+        assert "line 9: the agent is missing" in steps(CLEAN + row).stderr
 
 
 def test_the_size_limits(cli, steps, tmp_path):
