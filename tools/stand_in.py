@@ -49,12 +49,14 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def stand_in(answer: Callable[[dict[str, Any]], Any]) -> Iterator[str]:
-    """Yield an endpoint. `answer` gets each request's body and `authorization`, in a thread of its own."""
+    """Yield an endpoint. `answer` gets each request's body, `authorization` and `headers`, in a thread."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            found = answer(request | {"authorization": self.headers["Authorization"]})
+            found = answer(
+                request | {"authorization": self.headers["Authorization"], "headers": self.headers.items()}
+            )
             body, status, headers = found if isinstance(found, Raw) else Raw(found)
             content = (body if isinstance(body, str) else json.dumps(body)).encode()
             with suppress(ConnectionError):  # the client has given up

@@ -1,7 +1,6 @@
 """`parl-lite swarm`."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +23,9 @@ def swarm(
     calls: Annotated[str | None, Option(metavar="native|text", help="The form of tool calls.")] = None,
     budget: Annotated[int | None, Option(help="Critical steps for the episode.")] = None,
     subagent_limit: Annotated[int | None, Option(help="Steps for a subagent.")] = None,
+    concurrency: Annotated[
+        int | None, Option(metavar="N", help="The most requests at once. A busy server gets fewer anyway.")
+    ] = None,
     max_tokens: Annotated[int | None, Option(help="Tokens in one reply.")] = None,
     timeout: Annotated[
         float | None, Option(help="Seconds for a subagent, or an orchestrator's step.")
@@ -48,7 +50,3 @@ def swarm(
     r_perf = "unknown without --expected" if scores["r_perf"] is None else f"{scores['r_perf']:.3f}"
     print(f"r_parallel {scores['r_parallel']:.3f}, r_finish {scores['r_finish']:.3f}, r_perf {r_perf}")
     print(f"Chart: {out / swarms.CHART}")
-    if not scores["calls"] and calls != "text":
-        print(
-            "It called no tool. Some servers ignore tools without a word: try --calls text.", file=sys.stderr
-        )

@@ -2,9 +2,11 @@
 
 import json
 import os
+import secrets
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,6 +43,7 @@ class SwarmSettings(Checked):
     calls: Literal["native", "text"] = "native"
     budget: int = Field(30, ge=1, le=10_000)
     subagent_limit: int = Field(10, ge=1, le=10_000)
+    concurrency: int = Field(100, ge=1)
     max_tokens: int = Field(4_096, ge=1)
     timeout: float = Field(300.0, gt=0)
     temperature: float | None = Field(None, ge=0, le=2)
@@ -78,6 +81,7 @@ def swarm(
         from anyio.from_thread import start_blocking_portal
 
         from parl_lite.llm.episode import ASSIGN, CREATE, Episode, Limits
+        from parl_lite.llm.keys import find_keys
         from parl_lite.llm.server import Server
         from parl_lite.llm.tools import Tool
     except ModuleNotFoundError as error:
@@ -88,17 +92,17 @@ def swarm(
     asked, own = _check(task, {"endpoint": endpoint, "model": model} | settings), [Tool(x) for x in tools]
     if len({tool.name for tool in (CREATE, ASSIGN, *own)}) < len(own) + 2:
         raise ValueError("two tools have the same name, or one has that of create_subagent or assign_task")
-    options = asked.model_dump(include={"max_tokens", "temperature"}) | {"native": asked.calls == "native"}
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    their_key = os.environ.get("OPENAI_SUBAGENT_API_KEY", key).strip()
-    main = Server(asked.endpoint, asked.model, key, **options)
-    helper = Server(
-        asked.subagent_endpoint or asked.endpoint, asked.subagent_model or asked.model, their_key, **options
-    )
+    keys = find_keys(asked.endpoint, asked.subagent_endpoint)
+    options = asked.model_dump(include={"max_tokens", "temperature", "concurrency"})
+    connect = partial(Server, hide=keys.hide, native=asked.calls == "native", **options)
+    main = connect(keys.orchestrator, asked.model)
+    same = keys.subagents == keys.orchestrator and asked.subagent_model in (None, asked.model)
+    helper = main if same else connect(keys.subagents, asked.subagent_model or asked.model)
 
-    folder = _Folder(Path(out).expanduser(), lambda text: helper.hide(main.hide(text)), progress)
+    folder = _Folder(Path(out).expanduser(), keys.hide, progress)
     limits = Limits(asked.budget, asked.subagent_limit, asked.timeout)
-    episode = Episode(main, helper, own, own, limits, folder.say, folder.log)
+    name = f"{folder.path.resolve().name}-{secrets.token_hex(4)}"  # so that joined traces stay apart
+    episode = Episode(main, helper, own, own, limits, folder.say, folder.log, name)
 
     async def play() -> Any:
         async with main.client, helper.client:

@@ -1,5 +1,6 @@
 """One agent's conversation, apart from how any server wants it written."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,7 @@ class Reply:
     tokens: int | None = None  # written; None if the server did not say
     cut_off: bool = False  # by the token limit
     echo: dict[str, Any] = field(default_factory=dict)  # likewise, such as a thinking model's reasoning
+    native: bool = False  # the form of its calls, which the rest of the conversation keeps
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Conversation:
     prompt: str
     tools: Sequence[Tool]
     turns: list[Turn] = field(default_factory=list)
+    deadline: asyncio.Timeout | None = None  # a `Chat` may put it off while the agent waits in line
 
 
 class ChatError(Exception):

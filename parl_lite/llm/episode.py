@@ -54,6 +54,7 @@ class Episode:
     limits: Limits
     say: Listener = lambda message: None
     log: Listener = lambda row: None
+    name: str = "1"  # in the trace
 
     async def play(self, task: str) -> Outcome:
         self.outcome, self.stage, self.started = Outcome(), 0, 0
@@ -72,7 +73,7 @@ class Episode:
         """The orchestrator's reply and own tools, then its subagents side by side. True ends the episode."""
         self.stage += 1
         main.start_counting()
-        async with asyncio.timeout(self.limits.timeout):
+        async with asyncio.timeout(self.limits.timeout) as main.conversation.deadline:
             reply = await main.ask()
         if not reply.calls:
             self._record(main)
@@ -134,7 +135,7 @@ class Episode:
         result, fault = "", "interrupted"
         agent.start_counting()
         try:
-            async with asyncio.timeout(self.limits.timeout):
+            async with asyncio.timeout(self.limits.timeout) as agent.conversation.deadline:
                 result, fault = await _finish(agent), ""
         except (ChatError, TimeoutError) as error:
             fault = str(error) or "timed out"
@@ -143,7 +144,7 @@ class Episode:
         return f"Unfinished: {fault}" if fault else result
 
     def _record(self, agent: Agent, fault: str = "") -> None:
-        row = {"episode": "1", "stage": self.stage, "agent": agent.name, **agent.cost()}
+        row = {"episode": self.name, "stage": self.stage, "agent": agent.name, **agent.cost()}
         row |= {"finished": False, "fault": fault} if fault else {"finished": True}
         self.outcome.trace.append(row)
         self.log(row)

@@ -1,14 +1,15 @@
 """Tool calls as OpenAI's chat completions API writes them."""
 
 import json
-import re
 from typing import Any
 
 from parl_lite.llm.chat import Call, Conversation
 from parl_lite.llm.tools import Tool, encodable
 
 # Not of OpenAI's API. Kimi's and other servers refuse a history that lacks the reasoning that they sent.
-ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
+REASONING = ("reasoning", "reasoning_content", "reasoning_details")
+ECHOED = (*REASONING, "extra_content")
+THINKING = {"<think>": "</think>", "◁think▷": "◁/think▷", "[THINK]": "[/THINK]"}
 
 
 def describe(tool: Tool) -> dict[str, Any]:
@@ -27,8 +28,8 @@ def messages(conversation: Conversation) -> list[dict[str, Any]]:
         found.append({"role": "assistant", "content": turn.reply.text, "tool_calls": calls} | turn.reply.echo)
         for call, result in zip(calls, turn.results, strict=True):
             found.append({"role": "tool", "tool_call_id": call["id"], "content": result})
-        if turn.note:
-            found.append({"role": "user", "content": turn.note})
+        if turn.note:  # not in a message of its own, since Mistral's servers allow no user after a tool
+            found[-1]["content"] += f"\n\n{turn.note}"
     return found
 
 
@@ -60,5 +61,13 @@ def echo(part: dict[str, Any]) -> dict[str, Any]:
 def text_of(message: dict[str, Any]) -> str:
     """Content may be null or a list of parts. Thinking that a server left in it is no part of the reply."""
     content = message.get("content") or ""
-    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-    return re.sub(r"\A\s*<think>.*?(</think>\s*|\Z)", "", text, flags=re.DOTALL)
+    if not isinstance(content, str):
+        content = "".join(
+            part.get("text", "") for part in content if part.get("type") not in ("thinking", "reasoning")
+        )
+    for opening, closing in THINKING.items():
+        thought, closed, reply = content.partition(closing)
+        # A chat template may write the opening tag itself, and then only the closing one is in the reply.
+        if thought.lstrip().startswith(opening) or (closed and opening not in thought):
+            return reply.lstrip()
+    return content

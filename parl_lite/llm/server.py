@@ -1,56 +1,139 @@
-"""A model behind any OpenAI-compatible server."""
+"""A model behind any OpenAI-compatible server, and what to do where a server departs from that API."""
 
+import asyncio
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
-from parl_lite.llm import native_form, text_form
+from parl_lite.llm import content_calls, native_form, text_form
 from parl_lite.llm.chat import ChatError, Conversation, Reply
+from parl_lite.llm.keys import HIDDEN, Access
+from parl_lite.llm.throttle import Throttle
 from parl_lite.llm.tools import encodable
 
-HIDDEN = "[the key]"
+PROBE_TOKENS = 16
+
+Json = dict[str, Any]
 
 
 class Server:
-    """The client tries twice more after a 429, a 5xx or a lost connection, and heeds `Retry-After`."""
+    """`hide` takes the keys out of all that is sent and received."""
 
     def __init__(
-        self, endpoint: str, model: str, key: str, *, native: bool, max_tokens: int, temperature: float | None
+        self,
+        access: Access,
+        model: str,
+        *,
+        hide: Callable[[str], str],
+        native: bool,
+        max_tokens: int,
+        temperature: float | None,
+        concurrency: int,
     ) -> None:
-        _check(endpoint, key)
-        self.endpoint, self.key, self.native = endpoint, key, native
+        self.access, self.endpoint, self.hide = access, access.endpoint, hide
         # The episode keeps the time. The client refuses to start with no key, and a local server needs none.
+        key = access.key or "none"
         self.client = openai.AsyncOpenAI(
-            base_url=endpoint, api_key=key or "none", timeout=openai.Timeout(None, connect=10)
+            base_url=self.endpoint, api_key=key, timeout=openai.Timeout(None, connect=10), max_retries=0
         )
-        self.options: dict[str, Any] = {"model": model, "max_tokens": max_tokens}
+        self.headers: Json = dict.fromkeys(access.withheld_headers(), openai.omit)
+        self.headers |= {} if access.own else {"Authorization": f"Bearer {key}"}
+        self.throttle, self.probing = Throttle(concurrency), asyncio.Lock()
+        self.options: Json = {"model": model, "max_tokens": max_tokens}
         if temperature is not None:
             self.options["temperature"] = temperature
+        # What we have learnt of this server so far.
+        self.native, self.reads_tools = native, False
+        self.takes_system = self.takes_reasoning = True
 
     async def __call__(self, conversation: Conversation) -> Reply:
-        native, options = self.native, dict(self.options)
-        options["messages"] = encodable((native_form if native else text_form).messages(conversation))
-        if native and conversation.tools:
-            options["tools"] = [native_form.describe(tool) for tool in conversation.tools]
+        native = conversation.turns[0].reply.native if conversation.turns else self.native
+        request = self._write(conversation, native)
         try:
-            response = await self.client.chat.completions.with_raw_response.create(**options)
+            completion = await self._send(request, conversation)
         except openai.APIStatusError as error:
-            if self._adapt(options, error):
+            if self._adapt(request, error, first=not conversation.turns):
                 return await self(conversation)
-            said = self.hide(error.response.text)[:300]
-            raise ChatError(f"{self.endpoint} answered {error.status_code}: {said}") from None
+            raise ChatError(self._refusal(error)) from None
+        reply = self._read(completion, conversation, native)
+        if "tools" in request and reply.calls:
+            self.reads_tools = True
+        elif "tools" in request and await self._ignores_tools(request, completion, conversation):
+            return await self(conversation)
+        return reply
+
+    def _write(self, conversation: Conversation, native: bool) -> Json:
+        messages = (native_form if native else text_form).messages(conversation)
+        if not self.takes_system:
+            system, task, *rest = messages
+            messages = [task | {"content": f"{system['content']}\n\n{task['content']}"}, *rest]
+        if not self.takes_reasoning:
+            messages = [
+                {k: x for k, x in each.items() if k not in native_form.REASONING} for each in messages
+            ]
+        request = self.options | {"messages": json.loads(self.hide(json.dumps(encodable(messages))))}
+        if native and conversation.tools:
+            request["tools"] = [native_form.describe(tool) for tool in conversation.tools]
+        return request
+
+    async def _send(self, request: Json, conversation: Conversation) -> Json:
+        create = self.client.chat.completions.with_raw_response.create
+        try:
+            post = partial(create, **request, extra_headers=self.headers)
+            body = self.hide((await self.throttle.send(post, conversation.deadline)).text)
         except openai.APIConnectionError as error:
             raise ChatError(self.hide(f"cannot reach {self.endpoint}: {error.__cause__ or error}")) from None
-        return self._read(self.hide(response.text), conversation, native)
+        try:
+            return {**encodable(json.loads(body))}
+        except (ValueError, TypeError, RecursionError):
+            raise ChatError(f"{self.endpoint} sent no chat completion, but: {body[:200]}") from None
 
-    def hide(self, text: str) -> str:
-        """A server may repeat the key. A very short one is a placeholder, and would match common words."""
-        return text.replace(self.key, HIDDEN) if len(self.key) >= 8 else text
+    def _read(self, completion: Json, conversation: Conversation, native: bool) -> Reply:
+        try:
+            choice = completion["choices"][0]
+            message, finish = choice["message"], choice.get("finish_reason")
+            text = native_form.text_of(message)
+            calls = [native_form.read(call) for call in message.get("tool_calls") or []]
+        except (LookupError, TypeError, AttributeError):
+            sent = json.dumps(completion)[:200]
+            raise ChatError(f"{self.endpoint} sent no chat completion, but: {sent}") from None
+        if message.get("refusal") or finish in ("content_filter", "error"):
+            raise ChatError(
+                f"{self.endpoint} withheld its reply: {str(message.get('refusal') or finish)[:200]}"
+            )
+        if not native and not calls:
+            calls = list(text_form.read(text, conversation.tools))
+        if not calls:
+            before, calls = content_calls.read(text, conversation.tools)
+            text = before if native else text  # a native history holds the calls beside the text
+        tokens = _usage(completion, "completion_tokens")
+        return Reply(text, calls, tokens, finish == "length", native_form.echo(message), native)
 
-    def _adapt(self, sent: dict[str, Any], error: openai.APIStatusError) -> bool:
+    async def _ignores_tools(self, request: Json, completion: Json, conversation: Conversation) -> bool:
+        """A reply with no call may be the model's choice, or the server may have dropped the tools.
+
+        So ask once without them. If the prompt is no shorter, the model was never told of them.
+        """
+        async with self.probing:
+            if self.native and not self.reads_tools:
+                bare = {
+                    k: PROBE_TOKENS if k.startswith("max_") else x for k, x in request.items() if k != "tools"
+                }
+                with_tools = _usage(completion, "prompt_tokens")
+                try:
+                    without = with_tools and _usage(await self._send(bare, conversation), "prompt_tokens")
+                except (openai.APIStatusError, ChatError):
+                    without = None
+                self.reads_tools |= without != with_tools
+                if not self.reads_tools:
+                    self._use_text("shows no sign of reading native tools")
+        return not self.reads_tools
+
+    def _adapt(self, sent: Json, error: openai.APIStatusError, first: bool) -> bool:
         """Whether the server refused something that can be asked for in another way, as it now will be."""
         said = error.response.text.lower()
         if error.status_code not in (400, 422, 500):  # llama.cpp refuses tools with a 500
@@ -58,45 +141,32 @@ class Server:
         # OpenAI's newer models take only the second name, and many other servers know only the first.
         if "max_tokens" in sent and "max_completion_tokens" in said and "support" in said:
             self.options["max_completion_tokens"] = self.options.pop("max_tokens", sent["max_tokens"])
-            return True
-        first = "tools" in sent and len(sent["messages"]) == 2  # later, it has taken tools already
-        if first and "tool" in said and any(word in said for word in ("support", "require")):
-            if self.native:
-                print(f"{self.endpoint} refuses native tools, so calls will be text.", file=sys.stderr)
-            self.native = False
-            return True
-        return False
+        elif first and "tools" in sent and "tool" in said and ("support" in said or "require" in said):
+            self._use_text("refuses native tools")
+        elif sent["messages"][0]["role"] == "system" and ("system role" in said or "must alternate" in said):
+            self.takes_system = False
+        elif any(
+            name in said and name in each for name in native_form.REASONING for each in sent["messages"]
+        ):
+            self.takes_reasoning = False
+        else:
+            return False
+        return True
 
-    def _read(self, body: str, conversation: Conversation, native: bool) -> Reply:
-        try:
-            completion = encodable(json.loads(body))
-            choice = completion["choices"][0]
-            message, finish = choice["message"], choice.get("finish_reason")
-            text = native_form.text_of(message)
-            calls = [native_form.read(call) for call in message.get("tool_calls") or []]
-            tokens = (completion.get("usage") or {}).get("completion_tokens")
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise ChatError(f"{self.endpoint} sent no chat completion, but: {body[:200]}") from None
-        if message.get("refusal") or finish in ("content_filter", "error"):
-            raise ChatError(
-                f"{self.endpoint} withheld its reply: {str(message.get('refusal') or finish)[:200]}"
-            )
-        if not native and not calls:
-            calls = list(text_form.read(text, conversation.tools))
-        tokens = tokens if isinstance(tokens, int) else None
-        return Reply(text, calls, tokens, finish == "length", native_form.echo(message))
+    def _use_text(self, why: str) -> None:
+        if self.native:
+            print(f"{self.endpoint} {why}, so calls will be text.", file=sys.stderr)
+        self.native = False
+
+    def _refusal(self, error: openai.APIStatusError) -> str:
+        """An error is no answer, so here even a key that looks like a word can be hidden."""
+        key, said = self.access.key, self.hide(error.response.text)
+        said = (said.replace(key, HIDDEN) if len(key) >= 8 else said)[:300]
+        if error.status_code in (401, 403) and not key and not self.access.own:
+            said += " (it was sent no key; the subagents' is read from OPENAI_SUBAGENT_API_KEY)"
+        return f"{self.endpoint} answered {error.status_code}: {said}"
 
 
-def _check(endpoint: str, key: str) -> None:
-    """No message repeats the address, which could hold a secret."""
-    try:
-        address = urlsplit(endpoint)
-        valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not endpoint.isprintable():
-        raise ValueError("an endpoint must be an address such as http://127.0.0.1:8000/v1")
-    if address.username or address.password or address.query:
-        raise ValueError("an endpoint may hold no password or query; put the key in OPENAI_API_KEY")
-    if not (key.isascii() and key.isprintable()):
-        raise ValueError("the API key holds a character that no key has; copy it again")
+def _usage(completion: Json, name: str) -> int | None:
+    usage = completion.get("usage")
+    return usage[name] if isinstance(usage, dict) and isinstance(usage.get(name), int) else None

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from parl_lite.llm.chat import Call, Conversation
 from parl_lite.llm.tools import Tool, encodable
@@ -17,17 +18,18 @@ HOW = 'To use tools, reply with one call on each line, like tool("argument").'
 LONGEST_CALL = 50  # lines
 
 
-def messages(conversation: Conversation) -> list[dict[str, str]]:
+def messages(conversation: Conversation) -> list[dict[str, Any]]:
     tools = [f"{x.name}({x.signature}): {x.description}" for x in conversation.tools]
     system = "\n".join([conversation.system, *([HOW, *tools] if tools else [])])
-    found = [("system", system), ("user", conversation.prompt)]
+    found = [{"role": "system", "content": system}, {"role": "user", "content": conversation.prompt}]
     for turn in conversation.turns:
         between = "\n---\n" if any("\n" in result for result in turn.results) else "\n"
         heard = between.join(
             [*(result or "(nothing)" for result in turn.results), *filter(None, [turn.note])]
         )
-        found += [("assistant", turn.reply.text), ("user", heard)]
-    return [{"role": role, "content": content} for role, content in found]
+        found.append({"role": "assistant", "content": turn.reply.text} | turn.reply.echo)
+        found.append({"role": "user", "content": heard})
+    return found
 
 
 def write(name: str, *arguments: str) -> str:

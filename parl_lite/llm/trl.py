@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from parl_lite.llm import native_form, text_form
+from parl_lite.llm import content_calls, native_form, text_form
 from parl_lite.llm.chat import Call
 from parl_lite.llm.episode import ASSIGN
 from parl_lite.rewards import StagedReward, finish_reward, instantiation_reward
@@ -25,26 +25,32 @@ def trl_rewards(judge: Judge, reward: StagedReward) -> list[Any]:
     """
     if not isinstance(reward, StagedReward):
         raise ValueError(f"reward must be a StagedReward, not {reward!r}")
-    last: dict[str, Any] = {}  # TRL gives all three the same batch, and judging may be slow
+    last: dict[str, Any] = {}
+    return [Term(name, judge, reward, last) for name in ("r_parallel", "r_finish", "r_perf")]
 
-    def term(name: str) -> Callable[..., list[float]]:
-        def function(prompts: Any, completions: Any, trainer_state: Any, **more: Any) -> list[float]:
-            if last.get("completions") is not completions or name not in last["terms"]:
-                terms = _terms(judge, reward.cap, completions, more | {"prompt": prompts})
-                last.update(completions=completions, terms=terms)
-            values = last["terms"].pop(name)
-            progress = min(trainer_state.global_step / max(trainer_state.max_steps, 1), 1)
-            weight = dict(zip(("r_parallel", "r_finish"), reward.lambdas(progress), strict=True)).get(name, 1)
-            if log := more.get("log_metric"):
-                log(f"parl/{name}", sum(values) / len(values))
-                if name != "r_perf":
-                    log(f"parl/lambda_{name[2:]}", weight)
-            return [weight * value for value in values]
 
-        function.__name__ = name
-        return function
+class Term:
+    """One term, with its λ. It is no closure, so that it can be pickled for another process."""
 
-    return [term("r_parallel"), term("r_finish"), term("r_perf")]
+    def __init__(self, name: str, judge: Judge, reward: StagedReward, last: dict[str, Any]) -> None:
+        self.__name__, self.judge, self.reward = name, judge, reward
+        self.last = last  # shared, since TRL gives all three the same batch, and judging may be slow
+
+    def __call__(self, prompts: Any, completions: Any, trainer_state: Any, **more: Any) -> list[float]:
+        name, last = self.__name__, self.last
+        if last.get("completions") is not completions or name not in last["terms"]:
+            terms = _terms(self.judge, self.reward.cap, completions, more | {"prompt": prompts})
+            last.update(completions=completions, terms=terms)
+        values = last["terms"].pop(name)
+        progress = min(trainer_state.global_step / max(trainer_state.max_steps, 1), 1)
+        weight = dict(zip(("r_parallel", "r_finish"), self.reward.lambdas(progress), strict=True)).get(
+            name, 1
+        )
+        if log := more.get("log_metric"):
+            log(f"parl/{name}", sum(values) / len(values))
+            if name != "r_perf":
+                log(f"parl/lambda_{name[2:]}", weight)
+        return [weight * value for value in values]
 
 
 def _terms(judge: Judge, cap: float, completions: Any, given: dict[str, Any]) -> dict[str, list[float]]:
@@ -78,4 +84,5 @@ def assigned_tasks(completion: Any) -> list[tuple[str, str]]:
 
 def _calls(message: dict[str, Any]) -> Iterator[Call]:
     yield from map(native_form.read, message.get("tool_calls") or [])
-    yield from text_form.read(native_form.text_of(message), [ASSIGN])
+    text = native_form.text_of(message)
+    yield from list(text_form.read(text, [ASSIGN])) or content_calls.read(text, [ASSIGN])[1]

@@ -96,11 +96,9 @@ def test_real_subagents_finish_or_are_cut_off(endpoint, tmp_path):
     assert rows.loc["helper #2", ["fault", "tokens"]].tolist() == ["cut off by the token limit", 24]
 
 
-def test_a_server_that_ignores_tools_gets_a_hint_and_an_unknown_model_an_error(endpoint, cli, tmp_path):
+def test_a_server_that_ignores_tools_is_noticed_and_an_unknown_model_is_an_error(endpoint, cli, tmp_path):
     line = ["swarm", "Say hello.", "--endpoint", endpoint, "--max-tokens", 8, "--out"]
-    assert (
-        "--calls text"
-        in cli(*line, tmp_path / "one", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct").stderr
-    )
+    result = cli(*line, tmp_path / "one", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert result.returncode == 0 and "so calls will be text" in result.stderr
     result = cli(*line, tmp_path / "two", "--model", tmp_path / "no model")
     assert result.returncode == 2 and f"{endpoint} answered" in result.stderr

@@ -18,38 +18,10 @@ KEY = "sk-test-0123456789"
 @pytest.fixture(autouse=True)
 def key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.delenv("OPENAI_SUBAGENT_API_KEY", raising=False)
-
-
-@pytest.fixture
-def run(cli, tmp_path):
-    """Each prompt has its replies, in order; the last repeats. Returns the result, with the requests."""
-
-    def run(replies, *options):
-        requests = []
-
-        def answer(request):
-            requests.append(request)
-            own = replies[request["messages"][1]["content"]]
-            reply = own.pop(0) if len(own) > 1 else own[0]
-            return reply(request) if callable(reply) else reply
-
-        with stand_in(answer) as endpoint:
-            result = cli(
-                "swarm", "task", "--endpoint", endpoint, "--model", "m", "--out", tmp_path / "out", *options
-            )
-        result.requests = requests
-        return result
-
-    return run
 
 
 def rows(tmp_path, name="trace"):
     return [json.loads(line) for line in (tmp_path / "out" / f"{name}.jsonl").read_text().splitlines()]
-
-
-def told(result):
-    return [x["content"] for x in result.requests[-1]["messages"] if x["role"] == "tool"]
 
 
 def test_the_stand_ins_replies_are_the_apis():
@@ -87,11 +59,13 @@ def test_a_whole_episode_with_documents(run, cli, tmp_path, summary):
     ]
     *_, asked, created, first, second = result.requests[-1]["messages"]
     assert [x["id"] for x in asked["tool_calls"]] == [x["tool_call_id"] for x in (created, first, second)]
-    assert told(result) == ["Created.", "1874", "no"] and (tmp_path / "out" / "gantt.png").stat().st_size
+    assert result.told == ["Created.", "1874", "no"] and (tmp_path / "out" / "gantt.png").stat().st_size
 
     trace = tmp_path / "out" / "trace.jsonl"
     counted = {"critical_steps": 5, "total_steps": 6, "subagents": 2}
-    assert json.loads(cli("steps", trace, "--json").stdout) == [{"episode": "1"} | counted]
+    assert json.loads(cli("steps", trace, "--json").stdout) == [
+        {"episode": rows(tmp_path)[0]["episode"]} | counted
+    ]
     assert json.loads(cli("steps", trace, "--json", "--count", "tokens").stdout)[0]["critical_steps"] == 4 * 7
     assert summary(tmp_path / "out")["scores"].items() >= counted.items()
     assert "not empty" in run(replies).stderr
@@ -117,7 +91,7 @@ def test_faulty_servers_cost_only_their_own_subagents(run, tmp_path):
     result = run({"task": [delegation(*replies), completion("done")], **replies}, "--timeout", 5)
     released.set()
     assert result.returncode == 0 and "3 of 10 subagents finished" in result.stdout
-    assert told(result)[1:4] == ["after waiting", "uncounted", "in parts"]
+    assert result.told[1:4] == ["after waiting", "uncounted", "in parts"]
     causes = [
         "answered 500",
         "timed out",
@@ -127,7 +101,7 @@ def test_faulty_servers_cost_only_their_own_subagents(run, tmp_path):
         "<html>",
         "token limit",
     ]
-    for said, cause in zip(told(result)[4:], causes, strict=True):
+    for said, cause in zip(result.told[4:], causes, strict=True):
         assert said.startswith("Unfinished: ") and cause in said
     assert {x["agent"]: x["tokens"] for x in rows(tmp_path)}["helper #2"] is None
 
@@ -135,7 +109,7 @@ def test_faulty_servers_cost_only_their_own_subagents(run, tmp_path):
 @pytest.mark.parametrize("arguments", ['{"agent": "a", "prompt": "cut', "[1]", "null"])
 def test_bad_json_goes_back_to_the_model_in_a_valid_history(run, arguments):
     result = run({"task": [completion(None, ("assign_task", arguments)), completion("sorry")]})
-    assert told(result) == [f"Error: the arguments must be one JSON object, not {arguments}"]
+    assert result.told == [f"Error: the arguments must be one JSON object, not {arguments}"]
     assert result.requests[-1]["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
@@ -166,13 +140,6 @@ def test_the_key_is_sent_and_never_written_and_output_stays_text(run, tmp_path):
     assert not any(KEY.encode() in path.read_bytes() for path in (tmp_path / "out").iterdir())
 
 
-def test_subagents_may_have_their_own_endpoint_and_key(run, monkeypatch):
-    monkeypatch.setenv("OPENAI_SUBAGENT_API_KEY", "another")
-    with stand_in(lambda request: completion(request["authorization"])) as other:
-        result = run({"task": [delegation("a"), completion("done")]}, "--subagent-endpoint", other)
-    assert told(result) == ["Created.", "Bearer another"] and len(result.requests) == 2
-
-
 def test_a_failed_orchestrator_keeps_what_was_done_and_a_bad_start_leaves_the_folder_free(run, tmp_path):
     missing = Raw({"error": {"message": "no model m"}}, 404)
     first = run({"task": [missing]})
@@ -193,6 +160,7 @@ def test_an_endpoint_that_does_not_listen_is_named(tmp_path):
     ("options", "cause"),
     [
         (["--budget", 0], "budget=0"),
+        (["--concurrency", 0], "concurrency=0"),
         (["--calls", "json"], "'native' or 'text'"),
         (["--subagent-endpoint", "127.0.0.1/v1"], "an address such as"),
         (["--subagent-endpoint", "http://me:secret@127.0.0.1/v1"], "no password"),
@@ -257,7 +225,7 @@ def test_a_thinking_model_gets_its_reasoning_back_and_no_other_agent_does(run):
     assert again["reasoning_content"] == "a plan" and again["tool_calls"][0]["extra_content"] == {
         "signature": "s"
     }
-    assert told(result)[1] == "48\u202fkm" and "withheld its reply: content_filter" in told(result)[2]
+    assert result.told[1] == "48\u202fkm" and "withheld its reply: content_filter" in result.told[2]
     assert result.stdout.startswith("10\u202fkm\n")
 
 
@@ -265,6 +233,15 @@ def test_an_error_about_tools_after_they_have_worked_changes_no_form(run, tmp_pa
     cut = completion(None, ("assign_task", '{"agent": "a'), finish="length")
     result = run({"task": [cut, Raw("a signature is required for tools", 400)]})
     assert result.returncode == 2 and all("tools" in request for request in result.requests)
-    assert (
-        "cut off" in result.requests[-1]["messages"][-1]["content"] == rows(tmp_path, "transcript")[2]["note"]
-    )
+    note = rows(tmp_path, "transcript")[2]["note"]
+    assert "cut off" in note and result.told[-1].endswith(note)
+
+
+def test_two_runs_joined_are_two_episodes(run, cli, tmp_path):
+    joined = ""
+    for number in range(2):  # into folders of the same name
+        run({"task": [delegation("a"), completion("done")], "a": [completion("b")]})
+        joined += ((tmp_path / "out").rename(tmp_path / str(number)) / "trace.jsonl").read_text()
+    (tmp_path / "joined.jsonl").write_text(joined)
+    episodes = json.loads(cli("steps", tmp_path / "joined.jsonl", "--json").stdout)
+    assert [(x["critical_steps"], x["subagents"]) for x in episodes] == [(3, 1), (3, 1)]

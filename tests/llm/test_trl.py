@@ -1,3 +1,4 @@
+import pickle
 import runpy
 from types import SimpleNamespace
 
@@ -42,6 +43,24 @@ def test_the_terms_by_hand_and_their_sum_is_the_staged_reward(episodes, step, fa
 def test_a_faulty_judge_is_named(judged, cause):
     with pytest.raises(ValueError, match=cause):
         trl_rewards(lambda *_: judged, REWARD)[0](prompts=["a"], completions=["b"], trainer_state=state(0))
+
+
+def two_of_four(completion, row):
+    return 4, 2, 0.5
+
+
+def test_the_rewards_can_be_pickled_together_or_alone():
+    batch = dict(prompts=["a"], completions=["b"], trainer_state=state(0))
+    rewards = trl_rewards(two_of_four, REWARD)
+    for copies in (pickle.loads(pickle.dumps(rewards)), [pickle.loads(pickle.dumps(x)) for x in rewards]):
+        assert {f.__name__: f(**batch) for f in copies} == dict(
+            r_parallel=[0.4], r_finish=[0.1], r_perf=[0.5]
+        )
+
+
+def test_tasks_are_found_in_a_models_own_format_but_not_in_its_thinking():
+    call = '<tool_call>{"name": "assign_task", "arguments": {"agent": "a", "prompt": "one"}}</tool_call>'
+    assert assigned_tasks(f'assign_task("b", "two")</think>{call}') == [("a", "one")]
 
 
 def test_tasks_are_found_in_text_and_in_native_calls_but_not_in_results():
