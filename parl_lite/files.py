@@ -6,6 +6,8 @@ import io
 import json
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -48,6 +50,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(open_text(path, limit_mb=1).read())
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from error
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None
 
 
 def _likely_encodings(raw: bytes) -> list[str]:
@@ -68,14 +72,28 @@ def _is_text(raw: bytes, encoding: str) -> bool:
         return False
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """An error from an open file, such as a full disk, does not say which file. Inside this it does."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """A reader sees the old file or the new one, even after `kill -9`."""
     partial = path.with_name(path.name + PARTIAL)
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with writing(path), partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,32 +1,61 @@
-"""Running a user's own Python file, and pointing back into it when it fails."""
+"""Running a user's own Python file, finding the files that it imports, and pointing into it when it fails."""
 
+import ast
 import hashlib
+import importlib
+import re
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from parl_lite.files import open_text, sha256
 
 MODULE_PREFIX = "parl_lite_user_"
+LIMIT_MB = 10
+NOT_THEIRS = re.compile(r"(site|dist)-packages|\..*|tmp\w{8}")  # folders of libraries, caches and scratch
 
 
-def run_file(path: Path) -> ModuleType:
+class UserFile(NamedTuple):
+    module: ModuleType
+    imports: dict[
+        str, str
+    ]  # the SHA-256 of each file that it imports from its folder, by its path from there
+
+
+_files: dict[Path, UserFile] = {}
+_imported: dict[Path, str] = {}  # each of their imports, and its SHA-256 when it was loaded
+
+
+def run_file(path: Path) -> UserFile:
     """Once for each content, so that an edited file is never served from an earlier import."""
-    name = MODULE_PREFIX + hashlib.sha256(f"{path} {sha256(path)}".encode()).hexdigest()
-    if name in sys.modules:
-        return sys.modules[name]
-    source = open_text(path, limit_mb=10).read()
+    folder, name = path.parent, MODULE_PREFIX + hashlib.sha256(f"{path} {sha256(path)}".encode()).hexdigest()
+    known = _files.get(path)
+    beside = _imports_of(path) | {folder / x for x in (known.imports if known else ())}
+    if known and known.module.__name__ == name and known.imports == _hashes(beside, folder):
+        return known
+    _make_importable(folder, beside)
+
+    source, before = open_text(path, LIMIT_MB).read(), _loaded(folder)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that it can import the files beside it
+    # Python trusts its cache of a file that was edited within the same second and kept its length.
+    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
         del sys.modules[name]
         raise ValueError(blame(error) or f"{path}: {type(error).__name__}: {error}") from error
-    return module
+    finally:
+        sys.dont_write_bytecode = caching
+        beside = (beside | (_loaded(folder) - before)) - {path}  # also those whose names it worked out
+        imports = _hashes(beside, folder)
+        _imported.update({folder / x: digest for x, digest in imports.items()})
+    _files[path] = UserFile(module, imports)
+    return _files[path]
 
 
 def blame(error: BaseException) -> str | None:
@@ -37,3 +66,66 @@ def blame(error: BaseException) -> str | None:
         if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX)
     ]
     return f"{places[-1]}: {type(error).__name__}: {error}" if places else None
+
+
+def _make_importable(folder: Path, beside: set[Path]) -> None:
+    """Put the folder before other users' folders, and forget imports that were edited or came from those."""
+    others = {str(path.parent) for path in _files}
+    place = next((i for i, entry in enumerate(sys.path) if entry in others), len(sys.path))
+    if str(folder) not in sys.path[: place + 1]:
+        sys.path.insert(place, str(folder))
+    importlib.invalidate_caches()
+    names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in beside}
+    edited = any(
+        file in _imported and not (file.is_file() and _imported[file] == sha256(file)) for file in beside
+    )
+    for name, file in _modules():
+        elsewhere = name.partition(".")[0] in names and file not in beside
+        if file in _imported and (elsewhere or (edited and file in beside)):
+            del sys.modules[name]
+
+
+def _imports_of(path: Path) -> set[Path]:
+    """Read from the source, so that an import inside a function is found before that has run."""
+    found, waiting = {path}, [path]
+    while waiting:
+        for file in set(_named_in(waiting.pop(), path.parent)) - found:
+            found.add(file)
+            waiting.append(file)
+    return found - {path}
+
+
+def _named_in(file: Path, folder: Path) -> Iterator[Path]:
+    tree = ast.Module([], [])
+    with suppress(SyntaxError, ValueError, RecursionError):  # running it will report that
+        tree = ast.parse(open_text(file, LIMIT_MB).read())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for alias in node.names:
+                place = file.joinpath(*[".."] * level).resolve() if level else folder
+                for part in filter(None, f"{package}.{alias.name}".split(".")):
+                    place = place / part
+                    candidates = (place.with_name(f"{part}.py"), place / "__init__.py")
+                    yield from (x for x in candidates if x.is_file() and _is_users(x, folder))
+
+
+def _modules() -> list[tuple[str, Path]]:
+    files = {name: getattr(x, "__dict__", {}).get("__file__") for name, x in list(sys.modules.items())}
+    return [(name, Path(file)) for name, file in files.items() if isinstance(file, str)]
+
+
+def _loaded(folder: Path) -> set[Path]:
+    return {file for _, file in _modules() if _is_users(file, folder)}
+
+
+def _is_users(file: Path, folder: Path) -> bool:
+    if not file.is_relative_to(folder) or file.is_relative_to(Path(__file__).parent):
+        return False
+    python = Path(sys.base_prefix)
+    in_python = file.is_relative_to(python) and not folder.is_relative_to(python)
+    return not in_python and not any(map(NOT_THEIRS.fullmatch, file.relative_to(folder).parent.parts))
+
+
+def _hashes(files: set[Path], folder: Path) -> dict[str, str]:
+    return {file.relative_to(folder).as_posix(): sha256(file) for file in sorted(files) if file.is_file()}

@@ -21,6 +21,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+os.environ["PARL_LITE_DEVICE"] = "cpu"  # for every test and its processes; a GPU test names its device
 
 
 def pytest_runtest_setup(item):

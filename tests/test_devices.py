@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from parl_lite.experiments import devices
+from parl_lite.experiments import run as run_module
+from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.plugins import WORLDS
+from parl_lite.experiments.presets import PRESETS
+from parl_lite.experiments.workers import core_count, for_sweep
 from parl_lite.worlds import choices, rollout
 
 META = torch.device("meta")
@@ -67,11 +74,108 @@ def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeyp
     assert "FAILED" in next(line for line in result.stdout.splitlines() if "gradient" in line)
 
 
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, 1, "cuda"), (0, 1, "mps"), (0, 0, "cpu")])
-def test_auto_takes_a_gpu_when_there_is_one(monkeypatch, cuda, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert make_plan({}).device.type == chosen
+@pytest.fixture
+def gpu(monkeypatch):
+    """Let `auto` see a GPU, on which a trial of training works or raises this error."""
+
+    def present(name, error=None):
+        def trial(device):
+            if error:
+                raise RuntimeError(error)
+
+        monkeypatch.delenv("PARL_LITE_DEVICE")
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: name == "cuda")
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: name == "mps")
+        monkeypatch.setattr(devices, "_faults", {})
+        monkeypatch.setattr(devices, "_try_training", trial)
+
+    return present
+
+
+@pytest.mark.parametrize("name", ["cuda", "mps"])
+@pytest.mark.parametrize(
+    ("settings", "large"),
+    [({"world": world}, world in ("reading", "language")) for world in WORLDS] + [({"tasks": 512}, True)],
+    ids=str,
+)
+def test_auto_takes_a_gpu_only_for_a_large_job(gpu, name, settings, large):
+    gpu(name)
+    assert make_plan(settings).device.type == (name if large else "cpu")
+
+
+def test_auto_weighs_a_users_own_world(gpu, errands):
+    gpu("cuda")
+    heavy = "\nclass Heavy(Errands):\n    def __init__(self): self.frozen = torch.nn.Linear(1000, 1000)\n"
+    errands.write_text(errands.read_text() + heavy + "\nclass Light(Heavy):\n    prefers_gpu = False\n")
+    taken = [make_plan({"world": f"{errands}:{name}"}).device.type for name in ("Errands", "Heavy", "Light")]
+    assert taken == ["cpu", "cuda", "cpu"]
+
+
+def test_a_sweep_takes_cuda_when_its_cohorts_are_full(gpu):
+    gpu("cuda")
+    full = 32 * core_count()
+    taken = [
+        for_sweep(make_plan(x), runs).device.type
+        for x, runs in [({}, 3), ({}, full), ({"device": "cpu"}, full)]
+    ]
+    assert taken == ["cpu", "cuda", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "tasks", "said"),
+    [
+        (None, None, 16, "Training on cpu.\n"),
+        ("mps", None, 16, "Training on cpu, since a job this small"),
+        (
+            "cuda",
+            "no kernel image is available\nmore",
+            512,
+            "since cuda does not work here: no kernel image is available.\n",
+        ),
+    ],
+)
+def test_auto_says_what_it_took_and_why(gpu, cli, tmp_path, monkeypatch, name, error, tasks, said):
+    gpu(name, error)
+    monkeypatch.setattr(run_module, "take_updates", lambda *_: None)  # PyTorch's Adam would look for the GPU
+    monkeypatch.setattr(run_module, "save_results", lambda *_: None)
+    result = cli("train", "--set", f"tasks={tasks}", "--set", "eval_tasks=5", "--out", tmp_path / "run")
+    assert result.returncode == 0 and said in result.stderr
+
+
+def test_the_trial_of_training_passes_on_a_sound_device_and_fails_on_another(device):
+    assert devices.fault(device) == "" and devices.fault("meta")
+
+
+class NoFloat64(TorchFunctionMode):
+    """Makes `meta` like Apple's GPUs, which refuse any operation that involves a float64."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
+        assert not (any(x.is_meta for x in tensors) and any(x.dtype == torch.float64 for x in tensors)), (
+            function
+        )
+        return result
+
+
+def test_every_world_trains_on_a_device_with_no_float64(plan):
+    with NoFloat64():
+        assert replace(plan, device=META).trainer().update()["loss"].dtype == torch.float32
+        with pytest.raises(AssertionError):
+            torch.ones(2, device=META) * torch.tensor(1.0, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"lambda_critical": 0.01}, {"lambda_critical": 0.01, "fade_critical": False}, {"schedule": "cosine"}]
+    + [{"entropy": 0.1, "entropy_anneal": 0.5, "clip_narrowing": 0.5, "tau": 0.1}]
+    + [{"preset": name} for name in PRESETS]
+    + [{"reward": name} for name in OTHER_REWARDS],
+    ids=str,
+)
+def test_every_reward_trains_on_a_device_with_no_float64(settings):
+    with NoFloat64():
+        assert replace(make_plan(settings), device=META).trainer().update()["reward"].dtype == torch.float32
 
 
 def test_a_missing_gpu_is_named(cli, monkeypatch, tmp_path):

@@ -85,6 +85,7 @@ def test_a_vector_of_one_is_what_gymnasium_makes_of_the_single_one(mode):
         ({"budget": 0}, "budget=0"),
         ({"reward": "staged"}, "must be a function"),
         ({"render_mode": "human"}, "no pictures"),
+        ({"training_episodes": 0}, "training_episodes"),
         ({"num_envs": 0}, "num_envs"),
         ({"autoreset_mode": "Disabled"}, "NextStep or SameStep"),
     ],
@@ -100,6 +101,28 @@ def test_a_bad_reward_is_named(value, cause):
     envs.reset()
     with pytest.raises(ValueError, match=cause):
         envs.step(envs.action_space.sample())
+
+
+def test_the_default_reward_stops_paying_for_subagents_when_training_would():
+    """Every episode is one stage, in which all items are handed out."""
+    envs, bonuses = SearchVectorEnv(1_280, autoreset_mode="SameStep", stages=1), []
+    envs.reset(seed=0)
+    for _ in range(11):
+        _, reward, _, _, info = envs.step(np.tile([1] + [0] * 33, (1_280, 1)))
+        bonuses.append((reward - info["final_info"]["f1"]).mean())
+    assert bonuses[0] > 0.3 and bonuses[8] > 0.01
+    assert bonuses[9:] == [0, 0]  # after 30% of 38,400 episodes
+
+
+def test_progress_follows_the_episodes_through_resets_until_it_is_set():
+    env = gymnasium.make(NAME, stages=1, training_episodes=256)
+    for _ in range(128):
+        env.reset(seed=0), env.step([0] * 34)
+    assert env.unwrapped.progress == 0.5
+    env.unwrapped.progress = 0.1
+    for _ in range(128):
+        env.reset(), env.step([0] * 34)
+    assert env.unwrapped.progress == 0.1
 
 
 def test_resets_of_single_slots_are_refused():

@@ -25,7 +25,7 @@ World = Annotated[
 Reward = Annotated[str | None, Option(metavar="NAME|FILE.py:NAME", help="A reward by name, or your own.")]
 Pairs = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The seed, or a sweep's first; 0 by default.")]
-Device = Annotated[str | None, Option(metavar="auto|cpu|cuda|mps", help="auto takes a GPU if there is one.")]
+Device = Annotated[str | None, Option(metavar="auto|cpu|cuda|mps", help="auto takes a GPU for a large job.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 Resume = Annotated[bool, Option("--resume", help="Continue what was interrupted in DIR.")]
 
@@ -98,11 +98,13 @@ def check_device(device: Device = None) -> None:
     import torch
 
     from parl_lite.experiments.device_check import compare_with_cpu
+    from parl_lite.experiments.devices import present_gpu
     from parl_lite.experiments.plan import make_plan
 
-    chosen = make_plan({"device": device or "auto"}).device
-    if chosen.type == "cpu" and device != "cpu":
+    device = present_gpu() if device in (None, "auto") else device
+    if device is None:
         raise ValueError("this PyTorch finds no GPU on this machine, so there is nothing to check")
+    chosen = make_plan({"device": device}).device
     name = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else chosen.type
     print(f"{name} against the CPU, on PyTorch {torch.__version__}")
     checks = list(compare_with_cpu(chosen))

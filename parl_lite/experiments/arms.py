@@ -1,4 +1,4 @@
-"""A sweep's arms: one for each preset at each point of the grid."""
+"""A sweep's arms: one for each preset at each point of the grid, and one for a reward that has no presets."""
 
 import itertools
 import math
@@ -18,14 +18,23 @@ class Arm(NamedTuple):
     point: dict[str, Any]  # its place in the grid
     plan: Plan  # of its first seed
 
-    @property
-    def label(self) -> str:
-        own_reward = self.plan.config["reward"] not in REWARDS  # then its name is the label already
-        place = [f"{key}={x}" for key, x in self.point.items() if not (key == "reward" and own_reward)]
-        return " ".join([label(self.plan.config), *place])
-
     def record(self) -> dict[str, Any]:
         return {"point": self.point, "config": self.plan.config, "sha256": self.plan.sha256}
+
+
+def labels(arms: Sequence[Arm]) -> list[str]:
+    """Each arm's name and place in the grid. Its reward is left out if the name says which that is."""
+    rewards = {(label(arm.plan.config), arm.plan.config["reward"]) for arm in arms}
+    names = [name for name, _ in rewards]
+
+    def of(arm: Arm) -> str:
+        name = label(arm.plan.config)
+        said = arm.plan.config["reward"] not in REWARDS and names.count(name) == 1
+        return " ".join(
+            [name, *(f"{key}={x}" for key, x in arm.point.items() if not (said and key == "reward"))]
+        )
+
+    return [of(arm) for arm in arms]
 
 
 def make_arms(
@@ -49,6 +58,10 @@ def make_arms(
     for preset, *values in itertools.product(named, *grid.values()):
         point = dict(zip(grid, values, strict=True))
         plan = make_plan({**settings, **({} if preset is None else {"preset": preset}), **point})
+        if len(presets) > 1 and plan.config["reward"] not in REWARDS:  # it is run once, under none of them
+            if preset != presets[0]:
+                continue
+            plan = make_plan({**settings, **point})
         if plan.objects:
             advice = "give plain values, and name code as FILE.py:NAME"
             raise ValueError(f"{plan.objects[0]} cannot be sent to a sweep's processes: {advice}")
@@ -69,9 +82,10 @@ def arms_again(
 ) -> list[Arm]:
     """The arms of a stored sweep. Whatever is given again must agree with it."""
     records = stored["arms"]
+    named = _distinct([arm["config"]["preset"] for arm in records if arm["config"]["reward"] in REWARDS])
     before = {
         "seeds": stored["seeds"],
-        "the list of presets": list(dict.fromkeys(arm["config"]["preset"] for arm in records)),
+        "the list of presets": named or list(presets),
         "the grid": {key: _distinct([arm["point"][key] for arm in records]) for key in records[0]["point"]},
     }
     again = {
@@ -86,7 +100,7 @@ def arms_again(
         config = record["config"]
         varied = {key: config[key] for key in record["point"]}
         if presets:
-            varied["preset"] = config["preset"]
+            varied["preset"] = config["preset"] if len(presets) > 1 else presets[0]
         plan = make_plan({**config, **settings, **varied})
         refuse_changes(folder, identity(config, record["sha256"]), identity(plan.config, plan.sha256))
         arms.append(Arm(record["point"], plan))

@@ -4,9 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import torch
 
 from parl_lite.evaluation import Scores
 from parl_lite.experiments import loops
@@ -24,6 +27,7 @@ Errors = dict[Path, str | None]
 class Batch(NamedTuple):
     configs: dict[Path, dict[str, Any]]
     compiled: bool
+    device: torch.device | None = None  # None leaves `auto` to the machine that trains it
 
 
 class Opened(NamedTuple):
@@ -39,7 +43,7 @@ def deal(jobs: Jobs, processes: int, lasting: bool = True) -> list[Batch]:
     """
     kinds = defaultdict(list)
     for folder, (plan, _) in jobs.items():
-        kinds[loops.kind(plan)].append(folder)
+        kinds[loops.kind(plan), plan.device].append(folder)
     batches = []
     for folders in kinds.values():
         plan = jobs[folders[0]][0]
@@ -50,7 +54,8 @@ def deal(jobs: Jobs, processes: int, lasting: bool = True) -> list[Batch]:
         compiled = lasting and loops.compiles(plan, len(folders) / min(processes, count))
         for number in range(count):
             part = folders[number * len(folders) // count : (number + 1) * len(folders) // count]
-            batches.append(Batch({x: jobs[x][0].config | {"seed": jobs[x][1]} for x in part}, compiled))
+            configs = {x: jobs[x][0].config | {"seed": jobs[x][1]} for x in part}
+            batches.append(Batch(configs, compiled, plan.device))
     return sorted(batches, key=lambda batch: -len(batch.configs))
 
 
@@ -62,7 +67,7 @@ def carry_out(batch: Batch, report: Callable[[float], None]) -> Errors:
         cohorts: dict[Hashable, list[Opened]] = defaultdict(list)
         for folder, config in batch.configs.items():
             with _blamed(errors, folder):
-                run = _open(folder, config, locks, among=len(batch.configs))
+                run = _open(folder, config, locks, batch)
                 cohorts[loops.kind(run.learner.plan) or folder, run.learner.trainer.updates].append(run)
 
         trainers = [run.learner.trainer for run in chain(*cohorts.values())]
@@ -75,12 +80,13 @@ def carry_out(batch: Batch, report: Callable[[float], None]) -> Errors:
             elif len(cohort) > 1:
                 suspects += folders
     for folder in suspects:  # nothing says whose fault it was, so each goes on alone from its checkpoint
-        errors |= carry_out(Batch({folder: batch.configs[folder]}, compiled=False), lambda done: None)
+        errors |= carry_out(Batch({folder: batch.configs[folder]}, False, batch.device), lambda done: None)
     return errors
 
 
-def _open(folder: Path, config: dict[str, Any], locks: ExitStack, among: int) -> Opened:
-    plan = plan_for(folder, read_record(folder / CONFIG), config)
+def _open(folder: Path, config: dict[str, Any], locks: ExitStack, batch: Batch) -> Opened:
+    plan, among = plan_for(folder, read_record(folder / CONFIG), config), len(batch.configs)
+    plan = replace(plan, device=batch.device) if batch.device else loops.in_cohort(plan, among)
     locks.enter_context(claim(folder, CONFIG, resume=True))
     with recorded(folder / CONFIG, record_of(plan)):
         # The sweep has tried each arm. Only a user's code might still fail on one seed, or in this process.

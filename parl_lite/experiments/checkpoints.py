@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from parl_lite.experiments.folder import FORMAT, refuse_changes
-from parl_lite.files import write_atomically
+from parl_lite.files import write_atomically, writing
 from parl_lite.trainer import Trainer
 
 CHECKPOINT, LOG = "checkpoint.pt", "metrics.jsonl"
@@ -52,7 +52,7 @@ class Checkpoints:
     def record(self, rows: list[dict[str, Any]], sound: bool) -> None:
         """Log the latest updates, and save a checkpoint if they are the last or one is due."""
         due = self.trainer.updates == self.trainer.steps or time.monotonic() - self.saved_at > self.patience
-        with (self.folder / LOG).open("ab") as log:
+        with writing(self.folder / LOG), (self.folder / LOG).open("ab") as log:
             log.writelines(json.dumps(row).encode() + b"\n" for row in rows)
             if due:
                 log.flush()

@@ -5,7 +5,7 @@ import multiprocessing
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +50,35 @@ def connect(address: str) -> Iterator[Any]:
             f"cannot reach a Dask scheduler at {address}: {str(error) or 'no answer'}"
         ) from error
     with client:
+        refusals = client.run(_if_same_version(), on_error="return")
+        if wrong := [f"the worker at {worker} {why}" for worker, why in sorted(refusals.items()) if why]:
+            raise ValueError("; ".join(wrong))
         yield client
+
+
+def _if_same_version() -> Callable[..., Any]:
+    """A task for any worker. A local function is sent whole, so any version can run it."""
+    ours = __version__
+
+    def task(*work: Any) -> Any:
+        """With no work, it only says what is wrong."""
+        from importlib.util import find_spec
+
+        theirs = find_spec("parl_lite") and __import__("parl_lite").__version__
+        why = (
+            "" if theirs == ours else f"has {f'parl-lite {theirs}' if theirs else 'no parl-lite'}, not {ours}"
+        )
+        if not work:
+            return why
+        if why:  # it has joined since the sweep began
+            from distributed import get_worker
+
+            return [({}, f"the worker at {get_worker().address} {why}")] * len(work[0])
+        from parl_lite.experiments.cluster import train_on_a_worker
+
+        return train_on_a_worker(*work)
+
+    return task
 
 
 def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, str | None]]:
@@ -63,7 +91,7 @@ def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, s
     # As the result of a task, the luggage is sent once, and is made again if the worker that has it dies.
     sent = client.submit(dict, vars(luggage), pure=False)
     futures = {
-        client.submit(_train_on_a_worker, [*batch.configs.values()], sent, __version__, pure=False): batch
+        client.submit(_if_same_version(), [*batch.configs.values()], sent, pure=False): batch
         for batch in deal(jobs, threads or LIKELY_THREADS, lasting=False)
     }
     for future in as_completed(futures, loop=client.loop):
@@ -72,7 +100,7 @@ def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, s
             results = future.result()
         except CancelledError:
             raise ValueError("the scheduler has gone; the finished runs are kept for --resume") from None
-        except Exception as trouble:  # a worker that lacks the package, or workers dying one after another
+        except Exception as trouble:  # such as workers dying one after another
             results = [({}, f"{type(trouble).__name__}: {trouble}")] * len(configs)
         future.release()
         for (folder, config), (files, error) in zip(configs.items(), results, strict=True):
@@ -81,13 +109,11 @@ def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, s
             yield folder, error
 
 
-def _train_on_a_worker(
-    configs: list[dict[str, Any]], packed: dict[str, Any], version: str
+def train_on_a_worker(
+    configs: list[dict[str, Any]], packed: dict[str, Any]
 ) -> list[tuple[dict[str, bytes], str | None]]:
     """In a new process: the trainer seeds global generators, which the worker's other threads also draw on,
     and a worker would remember the modules of an earlier sweep."""
-    if version != __version__:
-        return [({}, f"the worker has parl-lite {__version__}, not {version}")] * len(configs)
     multiprocessing.current_process().daemon = False  # as a daemon, which Dask makes it, it may start none
     with tempfile.TemporaryDirectory() as scratch:
         root, luggage = Path(scratch).resolve(), Luggage(**packed)

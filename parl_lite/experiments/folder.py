@@ -22,7 +22,7 @@ def read_record(path: Path, expected: int = FORMAT) -> dict[str, Any] | None:
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
         version = record["format"]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or was not written by parl-lite") from error
     if version != expected:
         raise ValueError(f"{path} has format {version}, and this version of parl-lite reads {expected}")

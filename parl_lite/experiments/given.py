@@ -43,3 +43,5 @@ def from_text(text: str) -> Any:
         return json.loads(text.lower() if text in ("True", "False") else text)
     except json.JSONDecodeError:
         return text
+    except RecursionError:
+        raise ValueError(f"the value {text[:20]}... is nested too deeply") from None

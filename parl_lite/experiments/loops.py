@@ -2,10 +2,12 @@
 
 import os
 import sys
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from parl_lite.experiments.adapters import OTHER_REWARDS
+from parl_lite.experiments.devices import choose_device, present_gpu
 from parl_lite.experiments.plan import Plan
 from parl_lite.experiments.presets import REWARDS
 from parl_lite.experiments.settings import unknown
@@ -54,6 +56,15 @@ def most_runs(plan: Plan) -> int:
     size = settings.tasks * settings.group_size * world.stages * (2 + world.items) * max(world.hidden, 32)
     most = MOST_RUNS[plan.device.type]
     return max(1, min(most, most * DEFAULT_SIZE // size))
+
+
+def in_cohort(plan: Plan, runs: int) -> Plan:
+    """Runs that are each too small for a GPU may be large enough together."""
+    if plan.device.type != "cpu" or present_gpu() != "cuda":
+        return plan
+    settings, together = plan.settings, max(1, min(runs, most_runs(plan)))
+    episodes = together * settings.tasks * settings.group_size
+    return replace(plan, device=choose_device(settings.device, plan.world, episodes))
 
 
 def compiles(plan: Plan, runs: float) -> bool:

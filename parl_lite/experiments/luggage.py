@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from parl_lite.experiments.plan import Plan
+from parl_lite.files import write_atomically
+from parl_lite.usercode import run_file
 
 LIMIT_MB = 100
 CODE = ("world", "reward")  # settings written FILE.py:NAME
@@ -22,7 +24,7 @@ class Luggage:
         """Write the files under `root`, and return the settings with those in place of the originals."""
         for name, content in self.files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_bytes(content)
+            write_atomically(root / name, content)
         moved = {key for key, x in config.items() if isinstance(x, str) and x in self.places}
         return config | {key: str(root / self.places[config[key]]) for key in moved}
 
@@ -36,12 +38,19 @@ class Luggage:
 def pack(plans: Iterable[Plan]) -> Luggage:
     """The files that the settings name, and the modules that such code has imported from beside itself."""
     luggage, folders, paths = Luggage(), dict[Path, str](), dict[str, Path]()
-    for key, value in {(key, plan.config[key]) for plan in plans for key in plan.sha256}:
+    for key, value in {
+        (key, plan.config[key]) for plan in plans for key in plan.sha256 if key in plan.config
+    }:
         path = Path(value.rpartition(":")[0] if key in CODE else value)
         folder = folders.setdefault(path.parent, f"from-{len(folders):06}")
         luggage.homes[folder] = str(path.parent)
         luggage.places[value] = f"{folder}/{path.name}{value.removeprefix(str(path))}"
-        for file in [path, *(_modules_in(path.parent) if key in CODE else [])]:
+        code = (
+            [*_modules_in(path.parent), *map(path.parent.joinpath, run_file(path).imports)]
+            if key in CODE
+            else []
+        )
+        for file in [path, *code]:
             paths[f"{folder}/{file.relative_to(path.parent).as_posix()}"] = file
     if sum(path.stat().st_size for path in paths.values()) > LIMIT_MB * 10**6:
         raise ValueError(f"the files for the workers are larger than the limit of {LIMIT_MB} MB in all")

@@ -12,6 +12,7 @@ import torch
 from parl_lite.episodes import Reward, World
 from parl_lite.experiments import plugins
 from parl_lite.experiments.adapters import OTHER_REWARDS
+from parl_lite.experiments.devices import choose_device
 from parl_lite.experiments.presets import LAMBDAS, PRESETS, REWARDS
 from parl_lite.experiments.rivals import FadingEntropy, penalised
 from parl_lite.experiments.settings import NEWER, Checked, Settings, unknown, validate
@@ -31,7 +32,7 @@ class Plan:
     reward: Reward
     device: torch.device
     config: dict[str, Any]  # every setting as it applies, ready for JSON
-    sha256: dict[str, str]  # of each file that a setting names
+    sha256: dict[str, str]  # of each file that a setting names, and of each that those import
     notes: list[str]  # on settings that were given and do not apply
     objects: list[str]  # settings given as Python objects, which `config` cannot bring back
 
@@ -63,10 +64,10 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     defaults = getattr(found.value, "defaults", {})
     _refuse_unknown([*defaults, *given], ["world", "reward", *Settings.model_fields, *own_model.model_fields])
 
-    preset = str(given.get("preset", defaults.get("preset", "parl")))
+    preset = str(given.get("preset", defaults.get("preset")) or "parl")
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    values = {"reward": "staged", **defaults, **PRESETS[preset].brings, **given}
+    values = {"reward": "staged", **defaults, **PRESETS[preset].brings, **given, "preset": preset}
     values["device"] = str(values.get("device", "auto"))
     off, why = _switched_off(preset, values["reward"])
     shared = {name: x for name, x in values.items() if name not in own_model.model_fields}
@@ -76,6 +77,8 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     own = arguments(own_model, values)
     files = {"world": found.file, "reward": reward.file} | own
     hashes = {name: sha256(x) for name, x in files.items() if isinstance(x, Path) and not x.is_dir()}
+    for name, code in (("world", found), ("reward", reward)):
+        hashes |= {f"{name}'s {file}": digest for file, digest in code.imports.items()}
     with seeded(0, 0):  # subagents with random weights must be the same in every run
         world = found.value if built else found.value(**own)
     if not isinstance(world, World):
@@ -85,38 +88,43 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     if settings.bonus_scale != 1 and reward.name not in OTHER_REWARDS:
         notes.append(f"bonus_scale does not apply to the reward {reward.name}.")
     objects = [name for name in ("world", "reward") if not isinstance(values.get(name, ""), str)]
+    config = as_json({"world": found.name, "reward": reward.name} | settings.model_dump() | own)
     return Plan(
         settings,
         world,
         reward.value,
-        choose_device(settings.device),
-        config=as_json({"world": found.name, "reward": reward.name} | settings.model_dump() | own),
+        choose_device(settings.device, world, settings.tasks * settings.group_size),
+        config=config | {"preset": preset_in_force(config)},
         sha256=hashes,
         notes=notes,
         objects=objects + [name for name in own if name in given and not survives_json(own_model, name, own)],
     )
 
 
-def label(config: dict[str, Any]) -> str:
-    """The arm's name: its preset, or a reward to which presets do not apply."""
-    own = config["reward"] not in REWARDS
-    return str(config["reward"].rpartition(":")[2] if own else config["preset"])
+def preset_in_force(config: Mapping[str, Any]) -> str | None:
+    """None with a user's own reward, which leaves nothing of a preset unless that changes the learner."""
+    built_in = config.get("reward") in (*REWARDS, *OTHER_REWARDS)
+    preset = config.get("preset")
+    return preset if built_in or (preset and PRESETS[preset].changes_the_learner) else None
+
+
+def label(config: Mapping[str, Any]) -> str:
+    """What a run is named for: its preset, or a reward to which presets do not apply."""
+    reward, preset = config["reward"], config["preset"]
+    if reward in REWARDS:
+        return str(preset)
+    file, _, name = reward.rpartition(":")
+    if reward not in OTHER_REWARDS and name in (*PRESETS, *OTHER_REWARDS):  # it must not pass for one of ours
+        name = f"{Path(file).stem or 'own'}.{name}"
+    return f"{name}+{preset}" if preset and PRESETS[preset].changes_the_learner else str(name)
 
 
 def identity(config: dict[str, Any], sha256: dict[str, str]) -> dict[str, Any]:
     """What may not change when resuming. A run may move to another device, and its files to other folders."""
     same = {name: x for name, x in (NEWER | config).items() if name != "device" and name not in sha256}
     inside = {name: config[name].rpartition(":")[2] for name in ("world", "reward") if name in sha256}
-    return same | inside | {f"the SHA-256 of the {name} file": digest for name, digest in sha256.items()}
-
-
-def choose_device(name: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
-        name = next(device for device, present in available.items() if present)
-    if not available[name]:
-        raise ValueError(f"device {name} was asked for, but this PyTorch finds none on this machine")
-    return torch.device(name)
+    files = {f"the SHA-256 of the {name} file": digest for name, digest in sha256.items()}
+    return same | {"preset": preset_in_force(config)} | inside | files
 
 
 def _find_reward(spec: Any, settings: Settings) -> plugins.Found:

@@ -1,6 +1,7 @@
 """Finding a world or a reward by name: a built-in one, or `file.py:name`."""
 
 import inspect
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ class Found(NamedTuple):
     value: Any
     name: str  # as the run records it
     file: Path | None = None
+    imports: Mapping[str, str] = {}  # as in a `UserFile`
 
 
 def names_a_file(spec: Any) -> bool:
@@ -59,8 +61,8 @@ def find_own(spec: Any) -> Found:
         raise ValueError(f"write {spec!r} as FILE.py:NAME, with the name of a class or function in that file")
     path = Path(file).expanduser().resolve()
     with seeded(0, 0):  # whatever the file draws as it loads is the same in every process
-        module = run_file(path)
+        module, imports = run_file(path)
     if not hasattr(module, name):
         own = [n for n, value in vars(module).items() if inspect.getmodule(value) is module]
         raise unknown(f"name in {path.name}", name, own)
-    return Found(getattr(module, name), f"{path}:{name}", path)
+    return Found(getattr(module, name), f"{path}:{name}", path, imports)

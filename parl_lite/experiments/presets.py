@@ -19,6 +19,10 @@ class Preset:
     #: Defaults, which any setting overrides.
     brings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def changes_the_learner(self) -> bool:
+        return "advantages" in self.brings
+
 
 LAMBDAS = ("lambda_parallel", "lambda_finish", "anneal")
 PRESETS = {

@@ -15,7 +15,7 @@ def penalised(reward: Reward, settings: Settings) -> Reward:
     schedule = Linear(settings.anneal) if settings.anneal and settings.fade_critical else Constant()
 
     def less_the_penalty(episodes: Episodes, progress: float) -> Tensor:
-        weight = settings.lambda_critical * schedule(progress)
+        weight = settings.lambda_critical * float(schedule(progress))  # Apple's GPUs have no float64
         return reward(episodes, progress) - weight * episodes.critical_steps
 
     return less_the_penalty

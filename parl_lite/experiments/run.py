@@ -13,6 +13,7 @@ from parl_lite.episodes import World
 from parl_lite.evaluation import Scores, evaluate
 from parl_lite.experiments import loops
 from parl_lite.experiments.checkpoints import Checkpoints
+from parl_lite.experiments.devices import announce
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded, refuse_changes
 from parl_lite.experiments.plan import Plan, identity, label, make_plan
 from parl_lite.experiments.plugins import find_world
@@ -20,7 +21,7 @@ from parl_lite.experiments.provenance import versions
 from parl_lite.experiments.trial import try_one_batch
 from parl_lite.experiments.updates import Keeper, Learner, take_updates
 from parl_lite.experiments.world_settings import as_json
-from parl_lite.files import write_json
+from parl_lite.files import write_json, writing
 from parl_lite.progress import progress_bar
 from parl_lite.seeding import seeded, threads
 from parl_lite.trainer import Trainer
@@ -75,6 +76,7 @@ def carry_out(given: dict[str, Any], out: Path | None, *, resume: bool, progress
     if not stored:
         for note in plan.notes:
             print(note, file=sys.stderr)
+    announce(plan.settings.device, [plan.device], always=progress)
     if out is None:
         trainer, _ = set_up(plan, progress)
         return learn(plan, trainer, None, progress)
@@ -173,7 +175,8 @@ def save_results(out: Path, plan: Plan, run: Run, prepared: dict[str, Any]) -> N
 
     save(placed_by_hand(learning_curves([run])), out / FIGURE)
     if hasattr(run.world, "export_policy"):
-        run.world.export_policy(run.policy, out)
+        with writing(out):
+            run.world.export_policy(run.policy, out)
     provenance = {"sha256": plan.sha256, "device": plan.device.type, "versions": versions(), **prepared}
     results = {"config": run.config, "eval": run.eval, "baselines": run.baselines, "provenance": provenance}
     write_json(out / SUMMARY, {"format": FORMAT} | results)

@@ -6,7 +6,6 @@ import secrets
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +16,7 @@ from pydantic import ConfigDict, Field
 from parl_lite.experiments.folder import FORMAT, LOCK, claim
 from parl_lite.experiments.settings import Checked, unknown, validate
 from parl_lite.extras import missing_extra
-from parl_lite.files import write_atomically, write_json
+from parl_lite.files import write_atomically, write_json, writing
 from parl_lite.rewards import DEFAULT_CAP, finish_reward, instantiation_reward
 from parl_lite.tables import printable
 from parl_lite.traces.trace import MAIN, summarise
@@ -94,10 +93,10 @@ def swarm(
         raise ValueError("two tools have the same name, or one has that of create_subagent or assign_task")
     keys = find_keys(asked.endpoint, asked.subagent_endpoint)
     options = asked.model_dump(include={"max_tokens", "temperature", "concurrency"})
-    connect = partial(Server, hide=keys.hide, native=asked.calls == "native", **options)
-    main = connect(keys.orchestrator, asked.model)
+    options |= {"hide": keys.hide, "native": asked.calls == "native"}
+    main = Server(keys.orchestrator, asked.model, **options)
     same = keys.subagents == keys.orchestrator and asked.subagent_model in (None, asked.model)
-    helper = main if same else connect(keys.subagents, asked.subagent_model or asked.model)
+    helper = main if same else Server(keys.subagents, asked.subagent_model or asked.model, **options)
 
     folder = _Folder(Path(out).expanduser(), keys.hide, progress)
     limits = Limits(asked.budget, asked.subagent_limit, asked.timeout)
@@ -180,5 +179,5 @@ class _Folder:
         save(gantt(run.trace), self.path / CHART)
 
     def _append(self, name: str, record: dict[str, Any]) -> None:
-        with (self.path / name).open("a", encoding="utf-8") as file:
+        with writing(self.path / name), (self.path / name).open("a", encoding="utf-8") as file:
             file.write(self.hide(json.dumps(record, default=str)) + "\n")

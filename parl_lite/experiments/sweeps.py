@@ -7,19 +7,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
 
 from parl_lite.evaluation import SCORES, Scores
 from parl_lite.experiments import cluster, workers
-from parl_lite.experiments.arms import Arm, arms_again, make_arms
+from parl_lite.experiments.arms import Arm, arms_again, labels, make_arms
 from parl_lite.experiments.batches import Jobs
 from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
+from parl_lite.experiments.devices import announce
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
 from parl_lite.experiments.luggage import pack
-from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.plan import label, make_plan
 from parl_lite.experiments.run import FIGURE, SUMMARY, Run, set_up
 from parl_lite.files import write_atomically
 from parl_lite.progress import progress_bar
@@ -31,6 +32,12 @@ RECORD, RESULTS = "sweep.json", "results.csv"
 
 # Takes the jobs and a function to report progress to. Yields the folders as they end, with an error or None.
 RunAll = Callable[[Jobs, Callable[[float], None]], Iterator[tuple[Path, str | None]]]
+
+
+class Place(NamedTuple):
+    arm: Arm
+    label: str
+    seed: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,9 +65,12 @@ class Sweep:
 
     @property
     def results(self) -> pd.DataFrame:
-        """A row for each run: `preset`, `seed`, the grid's keys and the four scores."""
+        """A row for each run: `preset`, `seed`, the grid's keys and the four scores.
+
+        Where a reward takes the place of the preset, `preset` has the reward's name.
+        """
         return pd.DataFrame(
-            {"preset": run.config["preset"], "seed": run.config["seed"], **run.point}
+            {"preset": label(run.config), "seed": run.config["seed"], **run.point}
             | {score: run.eval[score] for score in SCORES}
             for run in self.runs
         )
@@ -101,11 +111,10 @@ def run_arms(
     out: Path, arms: list[Arm], seeds: int, *, resume: bool, progress: bool, scheduler: str | None
 ) -> Sweep:
     """`sweep`, for arms that need not be a grid. The caller has checked them against a stored sweep."""
-    places = {
-        out / "runs" / f"{number}-{arm.plan.settings.preset}-seed{seed}": (arm, seed)
-        for number, arm in enumerate(arms, 1)
-        for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds)
-    }
+    if scheduler is None:
+        arms = [arm._replace(plan=workers.for_sweep(arm.plan, len(arms) * seeds)) for arm in arms]
+        announce(arms[0].plan.settings.device, [arm.plan.device for arm in arms], always=progress)
+    places = _places(out / "runs", arms, seeds)
     with _runner(scheduler, arms) as run_all, claim(out, RECORD, resume):
         with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
             for arm in arms:  # a fault shows once, here, and a world's cache is filled once
@@ -114,6 +123,17 @@ def run_arms(
         if result.runs and len(arms) <= MOST_ARMS:
             save(placed_by_hand(learning_curves(result.runs)), out / FIGURE)
     return result
+
+
+def _places(runs: Path, arms: list[Arm], seeds: int) -> dict[Path, Place]:
+    """A folder for each run, as ARM-NAME-seedN. One that is there already is known by its two numbers."""
+    there = {(x.name.partition("-")[0], x.name.rpartition("-")[2]): x for x in runs.glob("*-seed*")}
+    places = {}
+    for number, (arm, name) in enumerate(zip(arms, labels(arms), strict=True), 1):
+        for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds):
+            new = runs / f"{number}-{label(arm.plan.config)}-seed{seed}"
+            places[there.get((str(number), f"seed{seed}"), new)] = Place(arm, name, seed)
+    return places
 
 
 @contextmanager
@@ -126,11 +146,9 @@ def _runner(scheduler: str | None, arms: list[Arm]) -> Iterator[RunAll]:
             yield lambda jobs, report: cluster.run_all(client, pack(arm.plan for arm in arms), jobs)
 
 
-def _run_what_is_missing(
-    out: Path, places: dict[Path, tuple[Arm, int]], run_all: RunAll, progress: bool
-) -> Sweep:
-    done = {folder: _load(folder, arm) for folder, (arm, _) in places.items() if (folder / SUMMARY).exists()}
-    jobs = {folder: (arm.plan, seed) for folder, (arm, seed) in places.items() if folder not in done}
+def _run_what_is_missing(out: Path, places: dict[Path, Place], run_all: RunAll, progress: bool) -> Sweep:
+    done = {folder: _load(folder, place) for folder, place in places.items() if (folder / SUMMARY).exists()}
+    jobs = {folder: (arm.plan, seed) for folder, (arm, _, seed) in places.items() if folder not in done}
     failures: dict[str, str] = {}
     try:
         with progress_bar("runs", len(places), progress) as report:
@@ -141,7 +159,7 @@ def _run_what_is_missing(
                 if error:
                     failures[folder.name] = error
                 else:
-                    done[folder] = _load(folder, places[folder][0])
+                    done[folder] = _load(folder, places[folder])
                 report(len(done) + len(failures))
     finally:  # an interrupted sweep still lists what it finished
         result = Sweep([done[folder] for folder in places if folder in done], failures)
@@ -157,7 +175,9 @@ def reopen(run: SavedRun) -> Run:
     return Run(trainer.world, trainer.policy, run.config, run.metrics, run.eval, run.baselines)
 
 
-def _load(folder: Path, arm: Arm) -> SavedRun:
+def _load(folder: Path, place: Place) -> SavedRun:
     summary = read_record(folder / SUMMARY)
     assert summary is not None
-    return SavedRun(folder, arm.label, arm.point, summary["config"], summary["eval"], summary["baselines"])
+    return SavedRun(
+        folder, place.label, place.arm.point, summary["config"], summary["eval"], summary["baselines"]
+    )

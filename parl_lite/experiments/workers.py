@@ -24,6 +24,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def for_sweep(plan: Plan, runs: int) -> Plan:
+    """On the device that suits it as one of this many runs, which this machine's cores share."""
+    return loops.in_cohort(plan, runs // core_count())
+
+
 def process_count(plans: Iterable[Plan]) -> int:
     """One for each core, unless they have a GPU to share."""
     most = 61  # Windows allows no more

@@ -11,22 +11,41 @@ from gymnasium.vector.utils import batch_space
 
 from parl_lite.episodes import Reward
 from parl_lite.gym import spaces
-from parl_lite.gym.slots import Slots
+from parl_lite.gym.slots import TRAINING_EPISODES, Slots
 from parl_lite.gym.spaces import Observation
 
 MOST_ENVS = 65_536
 
 
-class SearchEnv(gymnasium.Env[Observation, Any]):
+class Annealing:
+    _slots: Slots
+
+    @property
+    def progress(self) -> float:
+        """Through training, from 0 to 1. It follows the episodes that have ended, until you set it."""
+        return self._slots.progress
+
+    @progress.setter
+    def progress(self, value: float) -> None:
+        self._slots.given_progress = value
+
+
+class SearchEnv(Annealing, gymnasium.Env[Observation, Any]):
     """One episode at a time of the search world, which takes `settings`.
 
-    `reward` is a function of `(episodes, progress)`, by default the `parl` preset's. To anneal its bonuses,
-    move the attribute `progress` from 0 to 1 as you train.
+    `reward` is a function of `(episodes, progress)`, by default the `parl` preset's. Its progress
+    goes from 0 to 1 over `training_episodes`, and so its bonuses fade.
     """
 
-    def __init__(self, reward: Reward | None = None, render_mode: None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        reward: Reward | None = None,
+        render_mode: None = None,
+        training_episodes: int = TRAINING_EPISODES,
+        **settings: Any,
+    ) -> None:
         _refuse_rendering(render_mode)
-        self._slots, self._running, self.progress = Slots(1, reward, settings), False, 0.0
+        self._slots, self._running = Slots(1, reward, training_episodes, settings), False
         self.observation_space = spaces.observation_space(self._slots.world)
         self.action_space = self._actions = spaces.action_space(self._slots.world)
 
@@ -43,7 +62,7 @@ class SearchEnv(gymnasium.Env[Observation, Any]):
         if not over:
             return self._observe(), 0.0, False, False, {}
         self._running = False
-        reward, scores = self._slots.settle(over, self.progress)
+        reward, scores = self._slots.settle(over)
         return self._observe(), reward.item(), True, False, {name: x.item() for name, x in scores.items()}
 
     def _observe(self) -> Observation:
@@ -52,7 +71,7 @@ class SearchEnv(gymnasium.Env[Observation, Any]):
         }
 
 
-class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
+class SearchVectorEnv(Annealing, VectorEnv[Observation, Any, Any]):
     """`num_envs` of `SearchEnv`, stepped as one batch.
 
     An episode that ends starts again at the next step, or with `autoreset_mode="SameStep"` at once.
@@ -64,6 +83,7 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
         reward: Reward | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         render_mode: None = None,
+        training_episodes: int = TRAINING_EPISODES,
         **settings: Any,
     ) -> None:
         if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= MOST_ENVS:
@@ -72,8 +92,9 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
             raise ValueError(f"autoreset_mode must be NextStep or SameStep, not {autoreset_mode!r}")
         _refuse_rendering(render_mode)
         self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode)}
-        self.num_envs, self.progress = int(num_envs), 0.0
-        self._slots, self._ended = Slots(self.num_envs, reward, settings), np.zeros(num_envs, bool)
+        self.num_envs = int(num_envs)
+        self._slots = Slots(self.num_envs, reward, training_episodes, settings)
+        self._ended = np.zeros(num_envs, bool)
         self.single_observation_space = spaces.observation_space(self._slots.world)
         self.single_action_space = self._actions = spaces.action_space(self._slots.world)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -95,7 +116,7 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
         over = (
             self._slots.step(spaces.as_action(actions, self._actions, self.num_envs)).numpy() & ~self._ended
         )
-        reward, scores = self._slots.settle(torch.from_numpy(over), self.progress)
+        reward, scores = self._slots.settle(torch.from_numpy(over))
         info = scores | {f"_{name}": over.copy() for name in scores}
 
         if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP:

@@ -10,24 +10,36 @@ from torch import Tensor
 from parl_lite import checks
 from parl_lite.episodes import Reward, without_decisions
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.settings import unknown
+from parl_lite.experiments.settings import Settings, unknown, validate
 from parl_lite.worlds.search import stage
 from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.tasks import shape
 
 SETTINGS = SearchSettings.__dataclass_fields__.keys() - {"hidden", "imitation"}  # those two are the policy's
+DEFAULTS = validate(Settings, {})
+BATCH = DEFAULTS.tasks * DEFAULTS.group_size
+TRAINING_EPISODES = DEFAULTS.steps * BATCH
 
 
 class Slots:
-    def __init__(self, count: int, reward: Reward | None, settings: Mapping[str, Any]) -> None:
+    def __init__(self, count: int, reward: Reward | None, episodes: int, settings: Mapping[str, Any]) -> None:
         for name in settings.keys() - SETTINGS:
             raise unknown("setting of the environment", name, SETTINGS)
         if reward is not None and not callable(reward):
             raise ValueError(f"reward must be a function such as StagedReward(1, 1), not {reward!r}")
+        checks.positive(episodes, "training_episodes")
         plan = make_plan({**settings, "device": "cpu"})
         self.world: Any = plan.world
         self.count, self.reward = count, reward or plan.reward
         self.rows: dict[str, Tensor] = {}  # the tasks, the state and the work so far
+        self.training_episodes, self.ended = episodes, 0
+        self.given_progress: float | None = None
+
+    @property
+    def progress(self) -> float:
+        """As in training, it moves after each batch of episodes, unless the user has taken it over."""
+        own = min(1.0, self.ended // BATCH * BATCH / self.training_episodes)
+        return own if self.given_progress is None else self.given_progress
 
     def restart(self, which: Any, random: np.random.Generator) -> None:
         """New tasks where the mask `which` is true."""
@@ -62,7 +74,7 @@ class Slots:
         rows |= {"subagents": rows["subagents"] + work.started, "finished": rows["finished"] + work.finished}
         return ~self.view().active | (rows["stage"] > last)
 
-    def settle(self, over: Tensor, progress: float) -> tuple[Any, dict[str, Any]]:
+    def settle(self, over: Tensor) -> tuple[Any, dict[str, Any]]:
         """The reward and the scores of the episodes that are over, and 0 for the others."""
         if not over.any():
             return np.zeros(self.count), {}
@@ -74,7 +86,8 @@ class Slots:
             success=f1 >= self.world.success_threshold,
             extras=shape(rows),
         )
-        paid = checks.as_tensor(self.reward(episodes, progress), "the reward").detach()
+        paid = checks.as_tensor(self.reward(episodes, self.progress), "the reward").detach()
+        self.ended += int(over.sum())
         if paid.shape != over.shape:
             raise ValueError(
                 f"the reward must return a tensor of shape ({self.count},), not {(*paid.shape,)}"

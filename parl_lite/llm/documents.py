@@ -4,22 +4,17 @@ import json
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from parl_lite.extras import missing_extra
 from parl_lite.files import open_text
 from parl_lite.tables import printable
+from parl_lite.words import words
 
 SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".csv", ".tsv", ".json", ".jsonl", ".tex", ".log")
 MOST_FILES, LIMIT_MB = 20_000, 50
 PASSAGE, FOUND = 1_000, 3  # characters in a passage, and passages in a result
-UNSPACED = (
-    "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word
-)
-INDIC = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs `\w` leaves out
-WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[{INDIC}])+")
 
 
 def document_search(folder: str | os.PathLike[str]) -> Callable[[str], str]:
@@ -42,10 +37,6 @@ def document_search(folder: str | os.PathLike[str]) -> Callable[[str], str]:
         return "\n\n".join("[{}] {}".format(*passages[i]) for i in best) or "Nothing matches."
 
     return search
-
-
-def words(text: str) -> list[str]:
-    return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def _passages(folder: Path) -> list[tuple[str, str]]:

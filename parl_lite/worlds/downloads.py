@@ -1,5 +1,6 @@
 """Data sets, fetched on first use and checked against a hash."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -23,5 +24,7 @@ def fetch(name: str, url: str, digest: str) -> Path:
     try:
         return Path(pooch.retrieve(url, f"sha256:{digest}", fname=path.name, path=path.parent))
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise ValueError(f"cannot write {path}: {error.strerror}") from error
         advice = f"download it yourself as FOLDER/{name} and set PARL_LITE_DATA=FOLDER"
         raise ValueError(f"cannot download {url} ({type(error).__name__}); {advice}") from error

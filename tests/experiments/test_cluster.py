@@ -1,6 +1,7 @@
 """Sweeps on a real Dask scheduler and real workers, in processes of their own, over loopback."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,8 +12,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from distributed import Client
 
-from parl_lite import sweep, train
+from parl_lite import __version__, sweep, train
+from parl_lite.experiments.cluster import _if_same_version
 from parl_lite.experiments.luggage import pack
 from parl_lite.experiments.plan import make_plan
 
@@ -24,7 +27,7 @@ SMALL = {"steps": 5, "eval_tasks": 40, "device": "cpu"}
 WORLD = """
 import os, random, sys, time
 from pathlib import Path
-from {helper} import SCALE
+from helper import SCALE
 
 if client := os.environ.get("CLIENT_FOLDER"):
     def no_shared_disk(event, arguments):
@@ -39,8 +42,8 @@ class Watched(Errands):
 
     def prepare(self, device):
         if watch := os.environ.get("WATCH"):
-            Path(watch, f"started-{{self.note}}-{{os.getpid()}}").touch()
-            while Path(watch, f"hold-{{self.note}}").exists():
+            Path(watch, f"started-{self.note}-{os.getpid()}").touch()
+            while Path(watch, f"hold-{self.note}").exists():
                 time.sleep(0.05)
 
     def rollout(self, policy, tasks):
@@ -82,8 +85,8 @@ class Cluster:
         self.processes.append(subprocess.Popen(command, cwd=self.watch, env=environment, process_group=0))
         return self.processes[-1]
 
-    def worker(self, threads):
-        return self.start("worker", self.address, "--host", "127.0.0.1", "--nthreads", str(threads))
+    def worker(self, threads, *options):
+        return self.start("worker", self.address, "--host", "127.0.0.1", "--nthreads", str(threads), *options)
 
     def kill(self, process):
         if process.poll() is None:
@@ -107,11 +110,10 @@ def cluster(tmp_path):
 
 
 @pytest.fixture
-def own(cluster, errands, request):
+def own(cluster, errands):
     """Settings that name a world, which imports a module beside it, and a file of data."""
-    helper = f"helper_{request.node.name}"  # this process remembers what it has imported
-    (cluster.client / "world.py").write_text(errands.read_text() + WORLD.format(helper=helper))
-    (cluster.client / f"{helper}.py").write_text("SCALE = 0.9")
+    (cluster.client / "world.py").write_text(errands.read_text() + WORLD)
+    (cluster.client / "helper.py").write_text("SCALE = 0.9")
     (cluster.client / "numbers.txt").write_text("0.5")
     return SMALL | {
         "world": f"{cluster.client / 'world.py'}:Watched",
@@ -220,6 +222,19 @@ def test_a_reproduction_sends_its_runs_to_the_workers(cluster, errands, cli, tmp
         f1["parl"]
         == train(f"{errands}:Errands", seed=2000, steps=20, eval_tasks=200, device="cpu").eval["f1"]
     )
+
+
+def test_a_worker_of_another_version_is_refused_by_name(cluster, own, cli):
+    (cluster.watch / "older.py").write_text("import parl_lite\nparl_lite.__version__ = '0.0.7'")
+    cluster.worker(1, "--preload", "older.py")
+    named = rf"the worker at tcp://127\.0\.0\.1:\d+ has parl-lite 0\.0\.7, not {__version__}"
+    with Client(cluster.address, set_as_default=False) as client:
+        client.wait_for_workers(1)
+        late = client.submit(_if_same_version(), [SMALL], {}).result()  # as if it joined during a sweep
+    assert re.fullmatch(named, late[0][1])
+    result = cli(*command(cluster, own, "a"))
+    assert result.returncode == 2 and re.search(named, result.stderr)
+    assert not (cluster.client / "sweep").exists()
 
 
 @pytest.mark.parametrize("silent", [False, True])

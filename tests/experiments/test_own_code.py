@@ -119,3 +119,54 @@ def test_a_worlds_own_setting_wins_over_a_newer_shared_one(errands):
     )
     run = train(f"{errands}:Errands", steps=2, lambda_critical=-5)
     assert (run.config["lambda_critical"], run.metrics) == (-5, plain.metrics)
+
+
+IMPORTS = {  # what the world's file begins with, and the other files; the last is edited
+    "a module": ("import rules", {"rules.py": "A = 1"}),
+    "through another": ("from rules import A", {"rules.py": "from more import A", "more.py": "A = 1"}),
+    "in a package": ("import rules", {"rules/__init__.py": "from . import more", "rules/more.py": "A = 1"}),
+    "in a plain folder": ("from rules.more import A", {"rules/more.py": "A = 1"}),
+    "inside a function": ("def later():\n    import rules", {"rules.py": "A = 1"}),
+    "by a computed name": ("import importlib\nimportlib.import_module('ru' + 'les')", {"rules.py": "A = 1"}),
+}
+
+
+@pytest.mark.parametrize(("line", "files"), IMPORTS.values(), ids=IMPORTS)
+def test_a_run_does_not_resume_after_an_imported_file_has_changed(cli, errands, tmp_path, line, files):
+    errands.write_text(f"{line}\n{errands.read_text()}")
+    for name, source in (files | {"unused.py": ""}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+    train(f"{errands}:Errands", steps=2, out=tmp_path / "run")
+    (tmp_path / "unused.py").write_text("A = 2")
+    assert cli("train", "--out", tmp_path / "run", "--resume").returncode == 0
+    edited = list(files)[-1]
+    (tmp_path / edited).write_text("A = 2")
+    result = cli("train", "--out", tmp_path / "run", "--resume")
+    assert result.returncode == 2 and edited in result.stderr
+
+
+def test_a_sweep_does_not_resume_after_its_rewards_import_has_changed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from rules import A\ndef f(episodes, progress): return A * episodes.performance"
+    )
+    (tmp_path / "rules.py").write_text("A = 1")
+    sweep(
+        tmp_path / "sweep", seeds=1, settings={"reward": f"{tmp_path}/mine.py:f", "steps": 1, "eval_tasks": 5}
+    )
+    (tmp_path / "rules.py").write_text("A = 2")
+    with pytest.raises(ValueError, match=r"reward's rules\.py"):
+        sweep(tmp_path / "sweep", resume=True)
+
+
+def test_a_run_uses_the_imports_that_are_beside_its_file_now(tmp_path):
+    """As in a notebook, where one process sees an edit, and then another folder with the same names."""
+    source = "from rules import A\ndef f(episodes, progress): return A + 0 * episodes.performance"
+    for folder, value in (("one", 1), ("one", 2), ("two", 3), ("one", 4)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "mine.py").write_text(source)
+        (tmp_path / folder / "rules.py").write_text(f"A = {value}")
+        assert (
+            train(reward=f"{tmp_path / folder}/mine.py:f", steps=1, eval_tasks=5).metrics[0]["reward"]
+            == value
+        )

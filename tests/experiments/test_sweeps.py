@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from parl_lite import sweep, train
-from parl_lite.experiments.arms import make_arms
+from parl_lite.experiments.arms import labels, make_arms
 from parl_lite.experiments.report import score_table
 from parl_lite.experiments.statistics import mean_and_margin
 
@@ -125,3 +125,43 @@ def test_a_bad_sweep_is_refused_before_any_run(tmp_path, options, cause):
     with pytest.raises(ValueError, match=cause):
         sweep(tmp_path / "sweep", **options)
     assert not (tmp_path / "sweep").exists()
+
+
+MINE = "def f(episodes, progress): return episodes.performance\nparl = f"
+
+
+def test_a_reward_of_ones_own_is_run_once_and_named_for_itself(cli, tmp_path, summary):
+    (tmp_path / "mine.py").write_text(MINE)
+    line = [
+        "sweep",
+        "--grid",
+        f"reward=staged,{tmp_path}/mine.py:f",
+        "--preset",
+        "parl",
+        "--preset",
+        "constant",
+    ]
+    line += ["--seeds", 1, "--set", "steps=2", "--set", "eval_tasks=5", "--out", tmp_path / "out"]
+    assert cli(*line).returncode == 0 and cli(*line, "--resume").returncode == 0
+    assert pd.read_csv(tmp_path / "out" / "results.csv")["preset"].tolist() == ["parl", "f", "constant"]
+    folders = sorted((tmp_path / "out" / "runs").iterdir())
+    assert [x.name for x in folders] == ["1-parl-seed0", "2-f-seed0", "3-constant-seed0"]
+    assert summary(folders[1])["config"]["preset"] is None
+
+
+def test_each_arm_has_a_name_of_its_own_that_says_what_it_ran(tmp_path):
+    one, two = tmp_path / "one.py", tmp_path / "two.py"
+    one.write_text(MINE), two.write_text(MINE)
+
+    def named(presets, *rewards):
+        return labels(make_arms(presets, {"reward": rewards}, 1, {}))
+
+    assert named(["dler", "parl"], f"{one}:f", "thread-weaver", "staged") == [
+        "f",
+        "thread-weaver",
+        "dler reward=staged",
+        "parl reward=staged",
+    ]
+    assert named(["dler"], f"{one}:f") == ["f+dler"]
+    assert named([], f"{one}:parl") == ["one.parl"]
+    assert named([], f"{one}:f", f"{two}:f") == [f"f reward={one}:f", f"f reward={two}:f"]

@@ -25,6 +25,15 @@ def entry(title, context, *answers):
         ("no no no", ("no",), 0.5),
         ("", ("Paris",), 0),
         ("theatre", ("atre",), 0),
+        ("利马。", ("利马",), 1),
+        ("首都利马", ("利马",), 2 / 3),
+        ("\uff11\uff18\uff17\uff14年", ("1874年",), 1),  # full-width digits
+        ("東京です", ("東京",), 2 / 3),
+        ("“Lima”", ("Lima",), 1),
+        ("दिल्ली।", ("दिल्ली",), 1),
+        ("A.", ("A",), 1),
+        ("the", ("A",), 0),
+        ("+", ("+",), 1),
     ],
 )
 def test_squad_f1_by_hand(prediction, answers, f1):
@@ -36,7 +45,37 @@ def test_one_title_is_one_article_and_unanswerable_questions_are_counted(tmp_pat
     data = [entry("A", "In Orléans.", "Orléans"), entry("B", "Nowhere."), entry("A", "In 1429.", 1429)]
     (tmp_path / "data.json").write_text(json.dumps({"data": data}, ensure_ascii=False), encoding)
     questions = [Question("Where?", ("Orléans",), "In Orléans."), Question("Where?", ("1429",), "In 1429.")]
-    assert squad.load(tmp_path / "data.json") == ([Article(["In Orléans.", "In 1429."], questions)], 1)
+    assert squad.load(tmp_path / "data.json") == (
+        [Article(["In Orléans.", "In 1429."], questions)],
+        {squad.UNANSWERED: 1, squad.BLANK: 0},
+    )
+
+
+@pytest.mark.parametrize(
+    "blank", [{"question": ""}, {"question": " \u3000"}, {"question": None}, {}], ids=str
+)
+def test_a_blank_question_is_left_out_and_counted(tmp_path, blank):
+    data = [entry("A", "In Orléans.", "Orléans")]
+    data[0]["paragraphs"][0]["qas"].append({"answers": [{"text": "Orléans"}]} | blank)
+    (tmp_path / "data.json").write_text(json.dumps({"data": data}))
+    (article,), left_out = squad.load(tmp_path / "data.json")
+    assert [x.text for x in article.questions] == ["Where?"] and left_out[squad.BLANK] == 1
+
+
+@pytest.mark.slow
+def test_training_prints_how_many_questions_were_blank(cli, tmp_path):
+    data = [entry(name, f"In {name}.", name) for name in ("Lima", "Quito")]
+    data[0]["paragraphs"][0]["qas"].append({"question": "", "answers": [{"text": "Lima"}]})
+    (tmp_path / "data.json").write_text(json.dumps({"data": data}))
+    small = [f"--set={x}" for x in (f"data={tmp_path / 'data.json'}", "steps=1", "eval_tasks=5")]
+    result = cli("train", "--world", "reading", *small, "--out", tmp_path / "run")
+    assert result.returncode == 0 and "questions left out for being blank: 1" in result.stderr
+
+
+def test_chinese_paragraphs_are_ranked_by_their_characters():
+    paragraphs = ["基多在厄瓜多尔。", "河流很长。", "秘鲁的首都是利马。", "山很高。"]
+    article = Article(paragraphs, [Question("秘鲁首都在哪里", ("利马",), paragraphs[2])])
+    assert tasks.rank([article], 1)[0].paragraph == paragraphs[2]
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,12 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert import HTMLExporter
 
+from parl_lite.experiments.devices import announce
 from parl_lite.experiments.folder import claim
 from parl_lite.experiments.reproductions.catalogue import notebook
 from parl_lite.experiments.reproductions.study import RECORD, Study
 from parl_lite.experiments.run import SUMMARY
-from parl_lite.files import write_atomically
+from parl_lite.files import write_atomically, writing
 from parl_lite.progress import progress_bar
 
 LEFT_OUT = {"remove-cell", "of-the-recording"}  # the second marks prose about the book's own results
@@ -49,11 +50,13 @@ class ThisPython(AsyncKernelManager):
 
 def reproduce(name: str, given: Mapping[str, Any]) -> Study:
     study = Study(name, given)
+    if study.parameters.scheduler is None:
+        announce(study.parameters.device, study.devices, always=True)
     executed = study.out / f"{name}.ipynb"
     parameters = study.parameters.model_dump() | {"out": str(study.out), "resume": True}
     logging.getLogger("papermill").setLevel(logging.ERROR)
     logging.getLogger("asyncio").addFilter(_is_news)
-    with claim(study.out, RECORD, resume=True), _progress(study):
+    with claim(study.out, RECORD, resume=True), _progress(study), writing(executed):
         try:
             papermill.execute_notebook(
                 notebook(name),

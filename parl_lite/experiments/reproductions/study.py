@@ -22,6 +22,7 @@ from parl_lite.experiments.reproductions.verdicts import Finding, Verdicts
 from parl_lite.experiments.run import Run, set_up
 from parl_lite.experiments.sweeps import RECORD as SWEEP_RECORD
 from parl_lite.experiments.sweeps import RESULTS, SavedRun, reopen, run_arms
+from parl_lite.experiments.workers import for_sweep
 from parl_lite.files import write_atomically, write_json
 from parl_lite.seeding import threads
 from parl_lite.viz.style import Figure, save
@@ -48,7 +49,9 @@ class Study:
         self.arms: dict[str, Plan] = self.parameters.arms()
         self.failures: dict[str, str] = {}
 
-        record = _record(name, self.parameters, self.arms)
+        runs = len(self.arms) * self.parameters.seeds
+        self.devices = [for_sweep(plan, runs).device for plan in self.arms.values()]
+        record = _record(name, self.parameters, self.arms) | {"hardware": hardware(self.devices[-1])}
         if stored:
             refuse_changes(self.out, _identity(stored), _identity(record))
             return
@@ -188,7 +191,6 @@ def _record(name: str, parameters: Parameters, arms: Mapping[str, Plan]) -> dict
         "arms": {arm: {"config": plan.config, "sha256": plan.sha256} for arm, plan in arms.items()},
         "versions": versions(),
         "commit": commit(),
-        "hardware": hardware(last.device),
     }
 
 

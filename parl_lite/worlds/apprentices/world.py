@@ -22,6 +22,7 @@ SEARCH = SearchWorld()
 class ApprenticesWorld(ApprenticesSettings):
     """Each item has a clue, from which a subagent works out its answer."""
 
+    prefers_gpu = False
     families = SEARCH.families
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:

@@ -25,6 +25,7 @@ LONGER = 2  # a network that works alone gets this many times the practice
 class ColumnsWorld(ColumnsSettings):
     """Web tables whose columns need labels, and a router that chooses which frozen specialists read each."""
 
+    prefers_gpu = False
     defaults: ClassVar[dict[str, Any]] = {
         "preset": "phased",
         "steps": 100,

@@ -27,6 +27,7 @@ TRACES = 16  # in a batch of imitation
 class CountdownWorld(CountdownSettings):
     """Make a target from four numbers. A step is a line of search, and a subagent is a child thread."""
 
+    prefers_gpu = False
     defaults: ClassVar[dict[str, Any]] = {
         "preset": "outcome-only",
         "steps": 100,

@@ -20,6 +20,7 @@ SUCCESS = 0.8  # the F1 that counts as one
 class CrowdWorld(CrowdSettings):
     """One long list, and one decision: how many subagents to start, in how many teams."""
 
+    prefers_gpu = False
     defaults: ClassVar[dict[str, Any]] = {"subagent_cap": 100}
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:

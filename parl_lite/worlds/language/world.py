@@ -106,7 +106,7 @@ class LanguageWorld(LanguageSettings):
     def prepare(self, device: torch.device) -> dict[str, Any]:
         self.device = device
         counts = {f"{name}_questions": len(part) for name, part in self.parts._asdict().items()}
-        return {"reader_sha256": self.frozen.fingerprint} | counts | self._warm["facts"]
+        return {"reader_sha256": self.frozen.fingerprint} | counts | self._loaded[1] | self._warm["facts"]
 
     def build_policy(self) -> Writer:
         policy = Writer(self)
@@ -119,8 +119,12 @@ class LanguageWorld(LanguageSettings):
             part.save_pretrained(folder / "adapter")
 
     @cached_property
+    def _loaded(self) -> tuple[list[squad.Article], dict[str, int]]:
+        return squad.load(self.data or squad.xquad())
+
+    @property
     def articles(self) -> list[squad.Article]:
-        return squad.load(self.data or squad.xquad())[0]
+        return self._loaded[0]
 
     @property
     def paragraphs(self) -> list[str]:

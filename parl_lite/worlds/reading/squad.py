@@ -3,6 +3,7 @@
 import json
 import re
 import string
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Annotated
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from parl_lite.files import open_text
+from parl_lite.words import spaced
 from parl_lite.worlds.downloads import fetch
 
 LIMIT_MB = 200  # SQuAD's own training set is 30
@@ -20,20 +22,22 @@ XQUAD_URL = (
 )
 XQUAD_SHA256 = "e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29"
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
+UNANSWERED, BLANK = "questions_left_out_for_having_no_answer", "questions_left_out_for_being_blank"
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000)]
 
 
 class _Answer(BaseModel, coerce_numbers_to_str=True):
-    text: str
+    text: str | None
 
 
-class _Question(BaseModel):
-    question: Text
-    answers: list[_Answer]
+class _Question(BaseModel, coerce_numbers_to_str=True):
+    question: Text | None = None
+    answers: list[_Answer] | None = None
 
 
 class _Paragraph(BaseModel):
-    context: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000)]
+    context: Text | None
     qas: list[_Question]
 
 
@@ -63,17 +67,17 @@ def xquad() -> Path:
     return fetch("xquad/xquad.en.json", XQUAD_URL, XQUAD_SHA256)
 
 
-def load(path: Path) -> tuple[list[Article], int]:
-    """The articles that have questions, and how many questions were left out for having no answer.
+def load(path: Path) -> tuple[list[Article], dict[str, int]]:
+    """The articles that have questions, and how many questions were left out for each reason.
 
     Entries that share a title, or a paragraph with questions, are one article: none may fall on both sides
     of the split.
     """
     articles: dict[str | int, Article] = {}
     homes: dict[str, str | int] = {}
-    unanswerable = 0
+    left_out = {UNANSWERED: 0, BLANK: 0}
     for position, entry in enumerate(_parse(path).data):
-        asked_about = [paragraph.context for paragraph in entry.paragraphs if paragraph.qas]
+        asked_about = [x.context for x in entry.paragraphs if x.qas and x.context]
         key = next((homes[text] for text in asked_about if text in homes), entry.title or position)
         homes |= dict.fromkeys(asked_about, key)
         article = articles.setdefault(key, Article())
@@ -81,12 +85,12 @@ def load(path: Path) -> tuple[list[Article], int]:
             if paragraph.context and paragraph.context not in article.paragraphs:
                 article.paragraphs.append(paragraph.context)
             for qa in paragraph.qas:
-                answers = tuple(answer.text for answer in qa.answers if answer.text.strip())
-                if answers and paragraph.context:
+                answers = tuple(x.text for x in qa.answers or [] if x.text and x.text.strip())
+                if qa.question and answers and paragraph.context:
                     article.questions.append(Question(qa.question, answers, paragraph.context))
                 else:
-                    unanswerable += 1
-    return [article for article in articles.values() if article.questions], unanswerable
+                    left_out[UNANSWERED if qa.question else BLANK] += 1
+    return [article for article in articles.values() if article.questions], left_out
 
 
 def _parse(path: Path) -> _File:
@@ -108,13 +112,18 @@ def _parse(path: Path) -> _File:
 
 def squad_f1(prediction: str, answers: tuple[str, ...]) -> float:
     """The F1 of the words shared with the closest right answer."""
-    predicted = _words(prediction)
-    return max(
-        2 * (predicted & right).total() / max(predicted.total() + right.total(), 1)
-        for right in map(_words, answers)
-    )
+    return max(_f1(prediction, answer) for answer in answers)
 
 
-def _words(text: str) -> Counter[str]:
-    text = text.lower().translate(str.maketrans("", "", string.punctuation))
-    return Counter(re.sub(r"\b(a|an|the)\b", " ", text).split())
+def _f1(prediction: str, answer: str) -> float:
+    """Punctuation and English articles are dropped, unless they are all that the answer has, as in "A"."""
+    texts = [spaced(unicodedata.normalize("NFKC", text).lower()) for text in (prediction, answer)]
+    bare = ["".join(x for x in text if not _is_punctuation(x)) for text in texts]
+    no_articles = [re.sub(r"\b(a|an|the)\b", " ", text) for text in bare]
+    kept = next((pair for pair in (no_articles, bare) if pair[1].strip()), texts)
+    predicted, right = (Counter(text.split()) for text in kept)
+    return 2 * (predicted & right).total() / max(predicted.total() + right.total(), 1)
+
+
+def _is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character).startswith("P")

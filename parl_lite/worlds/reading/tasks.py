@@ -10,6 +10,7 @@ import torch
 from rank_bm25 import BM25Okapi
 
 from parl_lite.episodes import Tasks
+from parl_lite.words import spaced
 from parl_lite.worlds.reading.cache import read_all
 from parl_lite.worlds.reading.reader import Reader
 from parl_lite.worlds.reading.settings import ReadingSettings
@@ -68,7 +69,7 @@ def tabulate(candidates: list[Candidate], reader: Reader) -> Tasks:
     columns = {
         "exists": [True] * len(candidates),
         "bm25": [c.bm25 for c in candidates],
-        "words": [float(len(c.paragraph.split())) for c in candidates],
+        "words": [float(len(spaced(c.paragraph).split())) for c in candidates],
         # The orchestrator sees a confidence only after the reading, and the last two never.
         "confidence": [reading.confidence for reading in readings],
         "f1": [squad_f1(r.answer, c.question.answers) for r, c in zip(readings, candidates, strict=True)],
@@ -94,4 +95,4 @@ def draw_tasks(table: Tasks, count: int) -> Tasks:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
+    return re.findall(r"\w+", spaced(text).lower())

@@ -27,7 +27,7 @@ class ReadingWorld(ReadingSettings):
 
     def prepare(self, device: torch.device) -> dict[str, Any]:
         """Do the slow part, every reading that an episode could ask for, and say what was used."""
-        articles, unanswerable = squad.load(self.data or squad.xquad())
+        articles, left_out = squad.load(self.data or squad.xquad())
         training, held_out = tasks.split(self, articles)
         self.reader = Reader(self.model, device)
         table = tasks.tabulate(tasks.rank(training + held_out, self.paragraphs), self.reader)
@@ -41,7 +41,7 @@ class ReadingWorld(ReadingSettings):
             "training_questions": cut,
             "held_out_articles": len(held_out),
             "held_out_questions": len(table["exists"]) - cut,
-            "questions_left_out_for_having_no_answer": unanswerable,
+            **left_out,
         }
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:

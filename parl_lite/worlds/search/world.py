@@ -19,6 +19,7 @@ from parl_lite.worlds.search.tasks import FAMILIES, draw_tasks, shape
 class SearchWorld(SearchSettings):
     """Simulated lookups by simulated specialists: no download, and seconds on a CPU."""
 
+    prefers_gpu = False
     families = FAMILIES
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:
