@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet
+# The tested versions where they all have wheels, and elsewhere the newest that do. Its argument is the extras.
+install = $(PIP) --only-binary :all: --constraint constraints.txt --editable ".[$(1)]" || { \
+	echo "The tested versions do not install here, so trying the ranges in pyproject.toml."; \
+	$(PIP) --prefer-binary --editable ".[$(1)]"; }
+EVERYTHING := llm,book,cluster,dev
 STAMP := $(shell date +%Y%m%d-%H%M%S)
 
 # A local copy of the data sets, if there is one, stands in for their download.
@@ -10,9 +15,8 @@ endif
 
 .PHONY: run reading test lint book bugs lab bench
 
-# On the CPU, because a GPU is no faster for so small a network.
 run: .venv/.base
-	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --device cpu --out runs/search-$(STAMP)
+	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --out runs/search-$(STAMP)
 
 reading: .venv/.base
 	$(BIN)/parl-lite train --world reading --out runs/reading-$(STAMP)
@@ -44,9 +48,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[models]"
+	@echo "Installing into .venv"; $(call install,models)
 	@touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[llm,book,cluster,dev]"
+	@echo "Installing into .venv"; $(call install,$(EVERYTHING))
 	@touch .venv/.base $@

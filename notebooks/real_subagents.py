@@ -16,9 +16,17 @@
 # set the result beside some simple scripts, which turns out to be humbling. It runs on the CPU, in about a
 # minute on two cores. The first run also downloads the model and the questions, about 260 MB.
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[models,widgets]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[models,widgets] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[models,widgets] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 seed = 0  # the first of three; the checks should hold for any

@@ -17,9 +17,17 @@
 # them on real web tables, and see whether the router earns its keep. It runs on the CPU in under a minute. The first run
 # downloads the tables.
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[models,widgets]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[models,widgets] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[models,widgets] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 seed = 0  # the checks should hold for any

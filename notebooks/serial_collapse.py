@@ -16,9 +16,17 @@
 # expected reward, and by measuring the gradient of the real network. It runs on the CPU, in about 20 seconds
 # on two cores.
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[widgets]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[widgets] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[widgets] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 seed = 0  # the first of three; the checks should hold for any

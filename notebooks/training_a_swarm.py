@@ -15,9 +15,17 @@
 # Training takes about 15 minutes a seed on one core, so this chapter reads a recording. It runs on the CPU in under a minute, and
 # downloads the reader and the questions if you do not have them.
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[llm,widgets]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[llm,widgets] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[llm,widgets] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 seed = 0  # draws the scripts' tasks; the checks should hold for any

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from parl_lite.rewards import ConvexReward, StagedReward, finish_reward, instantiation_reward
     from parl_lite.schedules import Constant, Cosine, Linear, Phases
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Constant",

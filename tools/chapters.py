@@ -38,6 +38,7 @@ def execute(source: Path, package: Path = ROOT) -> tuple[Any, str | None]:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     # One thread, because notebooks run side by side and idle threads would spin on each other's cores.
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(package), "OMP_NUM_THREADS": "1"}
+    environment["PARL_LITE_DEVICE"] = "cpu"  # the claims were checked there
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"{source.stem}.ipynb")
         nbformat.write(jupytext.read(source), copy)

@@ -15,9 +15,17 @@
 #
 # We train it in the [columns world](../../book/worlds.md#columns), which [a chapter](../router.ipynb) explains.
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[reproduce,models]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[reproduce,models] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[reproduce,models] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 # Set any of these to train. With none set, the package's recording is shown.

@@ -16,9 +16,17 @@
 # It gives no value for λ1, λ2 or the training budget. So how large must a bonus be, when is it too large, and when is none
 # needed? We map the [search world](../../book/worlds.md#search).
 
-# %% [markdown] tags=["remove-cell"]
-# **To run this notebook**, install the package: `pip install ".[reproduce]"` in a clone of parl-lite's
-# repository, or `%pip install "parl-lite[reproduce] @ git+ADDRESS"` in a cell, with that repository's address.
+# %% tags=["remove-cell"]
+# On Colab, or wherever parl-lite is missing, this cell installs it.
+import importlib.util
+import subprocess
+import sys
+
+repository = ""  # its address, as for git clone
+if not importlib.util.find_spec("parl_lite"):
+    package = "parl-lite[reproduce] @ git+" + (repository or input("parl-lite's repository: "))
+    subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
+    importlib.invalidate_caches()
 
 # %% tags=["parameters"]
 # Set any of these to train. With none set, the package's recording is shown.
