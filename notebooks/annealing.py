@@ -179,7 +179,8 @@ Claim(
 # ## Schedules
 #
 # A **schedule** turns the progress through training, $u$ from 0 to 1, into a factor on both weights. The
-# [K2.5 report](https://arxiv.org/abs/2602.02276) says only that they go to zero. Our default is a straight line
+# [K2.5 report](https://arxiv.org/abs/2602.02276) says only that they go to zero over the course of
+# training. Our default is a straight line
 # that gets there at $u_\text{end}$, the setting `anneal`, which is 0.3. (`anneal=0` is a special value, and
 # means never.)
 #

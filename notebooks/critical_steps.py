@@ -239,7 +239,8 @@ figure
 # charge it for the time, by taking so much off its reward for each critical step.
 #
 # PARL's reward has no such term. The report uses critical steps as a *constraint* on training and evaluation,
-# and chooses tasks that one agent can hardly finish within its limits. In our worlds that becomes a budget:
+# and chooses tasks that one agent can hardly finish within its limits. It says that this encourages the
+# orchestrator to keep the wait as short as it can. In our worlds the constraint becomes a budget:
 # when it is spent the episode stops, and the answer is scored as it stands.
 #
 # The report does not compare the two designs, so this argument is ours. A charge needs a price, which says how

@@ -71,8 +71,8 @@ pd.DataFrame(columns, index=NAMES)
 # r_\text{finish} = \frac{\text{finished}}{\text{started}}
 # $$
 #
-# The [K2.5 report](https://arxiv.org/abs/2602.02276) names this rate, but does not say what it is when no
-# subagent starts. We choose 0. Remember that choice: it will matter.
+# The [K2.5 report](https://arxiv.org/abs/2602.02276) names this rate, but gives no formula, and does not say
+# what it is when no subagent starts. We choose 0. Remember that choice: it will matter.
 
 # %% tags=["remove-input"]
 show_source(finish_kernel)

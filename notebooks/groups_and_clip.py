@@ -451,7 +451,7 @@ assert (clipped[8] > 0.1).all()
 
 Claim(
     "K2.5's loss raises the reward in the search world, and its clip seldom acts unless a batch is reused many times.",
-    paper="Finds the clip essential for stable training at its scale, and gives no share of tokens clipped.",
+    paper="Finds the clip essential for stable training on long tasks with tools, and gives no share of tokens clipped.",
     measured=f"In {settings['steps']} updates the reward goes from {start:.2f} to {end[2]:.2f} with two passes, "
     f"and to {end[8]:.2f} with eight. The last pass clips {clipped[2].mean():.1%} and {clipped[8].mean():.0%} "
     "of tokens.",

@@ -239,7 +239,7 @@ assert "healthy" in endings[0.5] and set(endings[0.5]) != {"healthy"}
 
 Claim(
     "A constant instantiation reward has a window between collapse and spurious parallelism, but no safe one.",
-    paper="Never uses it alone, and gives no value for λ1.",
+    paper="Shows no run with it alone, and gives no value for λ1.",
     measured=f"At λ1 = 0.3: {tally(amounts[0.3])}. At 0.5: {tally(amounts[0.5])}. At 1: {tally(amounts[1])}.",
     seeds=len(amounts[1]),
     recorded=True,

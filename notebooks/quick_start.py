@@ -80,8 +80,8 @@ assert (critical_steps(**alone), total_steps(**alone)) == (10, 10)
 assert (critical_steps(**handed_out), total_steps(**handed_out)) == (6, 11)
 
 # %% [markdown]
-# Handing out is more work in total, and yet it ends sooner. PARL does not pay for that speed. It gives each
-# episode a **budget** of critical steps, and whatever is not done by then is missing from the answer.
+# Handing out is more work in total, and yet it ends sooner. PARL has no reward for that speed. It gives each
+# episode a **budget** of critical steps. In our world, whatever is not done by then is missing from the answer.
 #
 # ## The tasks
 #
@@ -110,7 +110,7 @@ assert (critical_steps(**handed_out), total_steps(**handed_out)) == (6, 11)
 # so the bonuses lead at first and the outcome alone counts at the end. We call this the **staged reward**,
 # after those two parts of training and not after an episode's stages. It is paid once, when an episode ends.
 #
-# That much is in the K2.5 report, which gives no formula for either bonus. We chose the number of subagents as
+# The K2.5 report gives the sum and the annealing, but no formula for either bonus. We chose the number of subagents as
 # a share of a cap, and the share of them that finished, the **finish rate**. Here they are for three episodes:
 
 # %%

@@ -186,7 +186,7 @@ for run in outcome_only:
 
 Claim(
     "Over the real reader nothing collapses, and the staged reward is not needed for F1.",
-    paper="Uses the staged reward in its own, far harder, environment.",
+    paper="Uses the staged reward in its own environment, and shows no run without it.",
     measured=f"F1 {mean(outcome_only, 'f1'):.3f} with the outcome alone, {mean(parl, 'f1'):.3f} with the staged "
     f"reward, and {scripts['serial']['f1']:.3f} for `serial`.",
     seeds=len(parl),

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # A router over specialists
 #
-# PARL's subagents are interchangeable, and report in words. What if each knew one subject, and reported by handing over
+# PARL's subagents get their roles from a prompt, and report in words. What if each knew one subject, and reported by handing over
 # its memory? That is the plan of [Aegir](https://github.com/zndx/aegir). A small **primary** model labels the columns of
 # tables, and a **router** decides which frozen **specialists** should read each column too.
 #
@@ -267,8 +267,9 @@ Claim(
 # two [critical steps](critical_steps.ipynb), and the others add none. (Aegir takes the longer of the primary's time and the specialists'. We add
 # them, because the router waits for the primary.)
 #
-# Aegir says that *minimising* the critical path will make the router prefer specialists to more steps of the primary. K2.5 minimises nothing: its
-# critical steps are a *budget*, and all that fit in it are free. So far we have followed K2.5, with four steps for a column. Now compare a budget
+# Aegir says that *minimising* the critical path will make the router prefer specialists to more steps of the primary. K2.5 also wants a short
+# wait, but its reward has no term for it: critical steps are a *budget*, which the report says encourages the orchestrator to minimise the wait.
+# So far we too have used a budget, of four steps for a column, and all that fit in it are free. Now compare a budget
 # too large to matter, the same with a price of 0.02 for a step, and that price when the specialists have to run one after another.
 
 # %% tags=["hide-input"]

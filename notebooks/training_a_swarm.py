@@ -168,7 +168,7 @@ assert abs(means["parl"] - means["outcome-only"]) < 0.03
 
 Claim(
     "After a warm start on the form of a call, the outcome alone does as well as the staged reward.",
-    paper="Says that the bonuses are needed against serial collapse.",
+    paper="Adds the instantiation reward to mitigate serial collapse, and shows no run without it.",
     measured=f"F1 is {means['parl']:.2f} with the bonuses and {means['outcome-only']:.2f} without.",
     seeds=len(runs) // 2,
     recorded=True,
@@ -201,7 +201,7 @@ for played in (
 # ready split, and it copies them. Finding the parts of a hard task, briefing a subagent well and weighing results that conflict are what K2.5's orchestrator
 # is for, and none of that is here.
 #
-# Nor does it test PARL's cure. After the warm start the model sometimes delegates, and does it well, so there is no collapse to escape. That fits
+# Nor does it test PARL's remedy for collapse. After the warm start the model sometimes delegates, and does it well, so there is no collapse to escape. That fits
 # [the rivals](reproductions/rivals.ipynb), where imitation did the bonuses' job. And three seeds on 100 tasks can show only large effects.
 #
 # ## Exercises

@@ -175,8 +175,8 @@ print("learnt:", favourite)
 # One run is an anecdote. `sweep` trains every point of a grid of settings from several seeds, on all your
 # cores, and keeps each run in a folder. We vary only the reward: PARL's staged one against ours.
 #
-# Make a guess. PARL's bonuses are gone after 30% of training. At the end, does it use more subagents than
-# the task needs?
+# Make a guess. With our schedule, PARL's bonuses are gone after 30% of training. At the end, does it use more
+# subagents than the task needs?
 
 # %% mystnb={"image": {"alt": "Score and subagents a task over training in the proofreading world. Both rewards reach a score near 1. The staged reward ends with nearly six subagents a task, and thrifty with little more than one."}}
 result = sweep(

@@ -148,7 +148,7 @@ leads.assign(notes=leads["notes"].map("{:g}".format)).groupby(["context", "notes
 # %% [markdown] tags=["of-the-recording"]
 # ## In the recording
 #
-# Within its budget the swarm wins at every size, as the report says. But 18 steps cannot fill a context of 20, so the
+# Within its budget the swarm wins at every size, as it does in the report's one comparison. But 18 steps cannot fill a context of 20, so the
 # first two verdicts show only the gain from working side by side. With a context of 10 the single agents do forget, and
 # the swarm leads there too.
 #
@@ -177,7 +177,7 @@ def lead(claim: str, source: str, allowance: str, agent: str = "discard", notes:
 # fmt: off
 study.conclude([
     lead("In the same critical steps, a swarm beats a single agent that may discard all.", "K2.5, Fig. 7", "the same budget"),
-    lead("In the same critical steps, a swarm beats one that may truncate.", "K2.5", "the same budget", "truncate"),
+    lead("In the same critical steps, a swarm beats one that may truncate.", "implied by K2.5", "the same budget", "truncate"),
     lead("Sharding beats discarding all for the same total work.", "our question", "the same work"),
     lead("Sharding beats truncating for the same total work.", "our question", "the same work", "truncate"),
     lead("At this size of context, a swarm beats an agent that discards all, keeps the fewest notes and has ample time.",

@@ -188,7 +188,7 @@ def noisier(arm: str, when: str, part: str, other: str) -> pd.Series:
 study.conclude([
     judge("Frozen subagents give a better final score than joint training.", source="implied by K2.5",
           quantity="F1, `frozen` less `joint`,", of=f1["frozen"], over=f1["joint"], bar=0.01),
-    judge("Joint training is less stable from seed to seed.", source="K2.5",
+    judge("Joint training is less stable from seed to seed.", source="implied by K2.5",
           quantity="The spread, `joint` less `frozen`,", of=spread("joint"), over=spread("frozen"), bar=0.005),
     judge("Joint training has a noisier gradient from the start.", source="implied by K2.5",
           quantity="The noise share before training, `all` less `orchestrator`,",

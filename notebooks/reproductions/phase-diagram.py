@@ -10,7 +10,7 @@
 # # Phase diagram
 #
 # The [K2.5 report](https://arxiv.org/abs/2602.02276) calls serial collapse a local optimum, which its instantiation
-# reward is there to counter, and says that paying for spawning invites spurious parallelism. It also says that
+# reward is there to counter, and calls spurious parallelism a way to game the reward. It also says that
 # its tasks encourage parallel work by themselves, because serial work overruns the budget.
 #
 # It gives no value for λ1, λ2 or the training budget. So how large must a bonus be, when is it too large, and when is none
@@ -104,7 +104,7 @@ def bonuses(preset: str) -> dict[tuple[str, str], tuple[list[str], str]]:
 study.keep("constant", phase_map(bonuses("constant"), "λ1, constant", "λ2, constant"))
 
 # %% [markdown]
-# Then they are annealed to 0 over the first 30% of training, as in PARL. A bonus now only decides where the outcome
+# Then they are annealed to 0, as in PARL. We do it over the first 30% of training. A bonus now only decides where the outcome
 # reward starts from.
 
 # %% mystnb={"image": {"alt": "The same grid with both bonuses annealed."}}
@@ -188,7 +188,7 @@ if first and 0 in grid.lambda_finish:
         judge("Even a small instantiation reward counters collapse.", source="our question",
               quantity=f"Subagents a task with a constant λ1 of {first[0]:g} alone",
               of=started(at("constant", lambda_parallel=first[0], lambda_finish=0)), bar=1),
-        judge("A large instantiation reward alone causes spurious parallelism.", source="K2.5",
+        judge("A large instantiation reward alone causes spurious parallelism.", source="implied by K2.5",
               quantity=f"Unfinished subagents a task with a constant λ1 of {first[-1]:g} alone",
               of=unfinished(at("constant", lambda_parallel=first[-1], lambda_finish=0)), bar=1),
     ]

@@ -69,7 +69,7 @@ study
 # | `imitation` | gradient steps of copying the `expert` script, before training |
 # | `step-penalty` | the price of a critical step |
 #
-# The rivals are otherwise paid for the outcome alone. The entropy bonus and the penalty fade as PARL's bonuses do,
+# The rivals are otherwise paid for the outcome alone. The entropy bonus and the penalty fade as we make PARL's bonuses fade,
 # over the first 30% of training.
 #
 # Every method, PARL included, tries the same number of values on the same tuning seeds. It keeps the value with

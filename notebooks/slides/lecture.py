@@ -191,7 +191,8 @@ show_source(total_kernel, critical_kernel)
 # A charge needs a price. Too low, and nothing changes. Too high, and the best plan is to give up at once.
 
 # %% [markdown] tags=["notes"]
-# **2 minutes.** That argument is ours: the report does not compare the two designs.
+# **2 minutes.** That argument is ours: the report does not compare the two designs. It does say that its constraint
+# encourages the orchestrator to minimise the wait.
 #
 # Delegating pays because working alone runs out of time. Under a budget of total steps it would save nothing.
 
