@@ -1,3 +1,5 @@
+import itertools
+import json
 import signal
 from types import SimpleNamespace
 
@@ -165,3 +167,24 @@ def test_each_arm_has_a_name_of_its_own_that_says_what_it_ran(tmp_path):
     assert named(["dler"], f"{one}:f") == ["f+dler"]
     assert named([], f"{one}:parl") == ["one.parl"]
     assert named([], f"{one}:f", f"{two}:f") == [f"f reward={one}:f", f"f reward={two}:f"]
+
+
+def test_a_stored_sweep_that_filed_a_reward_under_its_presets_still_resumes(tmp_path):
+    """Version 0.1.0 ran it for each preset, and named its folders for those."""
+    (tmp_path / "mine.py").write_text(MINE)
+    presets, rewards = ["parl", "constant"], ["staged", f"{tmp_path}/mine.py:f"]
+    arms = []
+    for number, (preset, reward) in enumerate(itertools.product(presets, rewards), 1):
+        folder = tmp_path / "out" / "runs" / f"{number}-{preset}-seed0"
+        train(preset=preset, reward=reward, steps=2, eval_tasks=5, out=folder)
+        for path in (folder / "summary.json", folder / "config.json"):
+            record = json.loads(path.read_text())
+            record["config"]["preset"] = preset
+            path.write_text(json.dumps(record))
+        arms.append({"point": {"reward": reward}, "config": record["config"], "sha256": record["sha256"]})
+    (tmp_path / "out" / "sweep.json").write_text(json.dumps({"format": 1, "seeds": 1, "arms": arms}))
+    (folder / "summary.json").unlink()
+
+    result = sweep(tmp_path / "out", presets=presets, grid={"reward": rewards}, resume=True)
+    assert result.results["preset"].tolist() == ["parl", "f", "constant", "f"] and not result.failures
+    assert {run.folder for run in result.runs} == set((tmp_path / "out" / "runs").iterdir())

@@ -1,10 +1,12 @@
 """The package installed outside the checkout. Its dependencies are borrowed from this environment."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import jupytext
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -66,3 +68,32 @@ def test_it_installs_and_trains(repository, tmp_path, source, summary):
         "from parl_lite.book.widgets import lambda_lab; lambda_lab()"  # needs the recording and the scripts
     )
     run(sys.executable, "-c", script, **outside)
+
+
+def test_a_chapters_first_cell_installs_it_where_it_is_missing(repository, root, tmp_path):
+    cell = jupytext.read(root / "notebooks" / "quick_start.py").cells[1].source
+    run(sys.executable, "-m", "venv", tmp_path / "bare")
+    script = (
+        re.sub(r'repository = ".*"', 'repository = ""', cell)
+        + "\nimport parl_lite; print(parl_lite.__file__)"
+    )
+    options = {"cwd": tmp_path, "env": os.environ | {"PIP_NO_DEPS": "1", "PYTHONPATH": ""}}
+    printed = run(
+        tmp_path / "bare/bin/python", "-c", script, input=f"file://localhost{repository}", **options
+    )
+    assert printed.splitlines()[-1].startswith(str(tmp_path / "bare"))
+
+
+@pytest.mark.parametrize("pins_have_wheels", [True, False])
+def test_make_installs_from_the_ranges_only_where_the_pins_have_no_wheels(root, tmp_path, pins_have_wheels):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(root / name, tmp_path)
+    python = tmp_path / ".venv" / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.write_text(
+        f'#!/bin/sh\necho "$*" >> calls\ncase "$*" in *constraint*) exit {1 - pins_have_wheels};; esac\n'
+    )
+    python.chmod(0o755)
+    run("make", ".venv/.base", cwd=tmp_path)
+    pinned = ["--constraint" in call for call in (tmp_path / "calls").read_text().splitlines()]
+    assert pinned == ([True] if pins_have_wheels else [True, False])

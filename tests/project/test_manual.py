@@ -44,3 +44,9 @@ def test_the_claims_page_gives_todays_choices(root):
     choices = re.findall(r"`(\w+)=([\d.]+)`", (root / "book" / "claims.md").read_text("utf-8"))
     config = make_plan({}).config
     assert choices and all(config[name] == float(value) for name, value in choices)
+
+
+def test_the_changelog_and_the_citation_name_this_version(root):
+    releases = re.findall(r"^## (\S+)", (root / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    assert releases[0] == parl_lite.__version__
+    assert f"\nversion: {releases[0]}\n" in (root / "CITATION.cff").read_text("utf-8")

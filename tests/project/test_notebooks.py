@@ -3,6 +3,9 @@ from pathlib import Path
 import jupytext
 import pytest
 
+from tools.chapters import chapters, reproductions
+from tools.install_cells import address_line
+
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 FILES = [
     path
@@ -24,3 +27,8 @@ def test_a_pair_has_not_drifted_and_holds_no_outputs(name):
     assert content(script) == content(notebook), f"run: jupytext --sync notebooks/{name}.py"
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     assert notebook.metadata.kernelspec.display_name == "Python 3 (ipykernel)"
+
+
+@pytest.mark.parametrize("path", chapters() + reproductions(), ids=lambda path: path.stem)
+def test_the_install_cell_has_the_books_address(path):
+    assert address_line() in jupytext.read(path).cells[1].source, "run: python -m tools.install_cells"

@@ -118,7 +118,7 @@ def test_a_chapter_downloads_and_says_how_to_run_it(site, chapter):
     (link,) = re.findall(r'href="(\.\./_sources/[^"]+\.ipynb)"', html)
     cells = nbformat.read(site / "notebooks" / link, as_version=4).cells
     assert "on the CPU" in " ".join(cells[0].source.split())
-    assert "pip install" in cells[1].source
+    assert cells[1].cell_type == "code" and '"pip", "install"' in cells[1].source
 
 
 def test_the_site_offers_every_assignment_and_holds_no_solution(site):

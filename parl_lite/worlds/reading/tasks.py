@@ -69,7 +69,7 @@ def tabulate(candidates: list[Candidate], reader: Reader) -> Tasks:
     columns = {
         "exists": [True] * len(candidates),
         "bm25": [c.bm25 for c in candidates],
-        "words": [float(len(spaced(c.paragraph).split())) for c in candidates],
+        "words": [float(len(_with_spaces(c.paragraph).split())) for c in candidates],
         # The orchestrator sees a confidence only after the reading, and the last two never.
         "confidence": [reading.confidence for reading in readings],
         "f1": [squad_f1(r.answer, c.question.answers) for r, c in zip(readings, candidates, strict=True)],
@@ -95,4 +95,9 @@ def draw_tasks(table: Tasks, count: int) -> Tasks:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", spaced(text).lower())
+    return re.findall(r"\w+", _with_spaces(text).lower())
+
+
+def _with_spaces(text: str) -> str:
+    """Text that is mostly in a script with no spaces gets them. A name quoted in one stays a word."""
+    return spaced(text) if len(spaced(text).split()) > 2 * len(text.split()) else text
