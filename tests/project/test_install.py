@@ -73,11 +73,17 @@ def test_it_installs_and_trains(repository, tmp_path, source, summary):
 def test_a_chapters_first_cell_installs_it_where_it_is_missing(repository, root, tmp_path):
     cell = jupytext.read(root / "notebooks" / "quick_start.py").cells[1].source
     run(sys.executable, "-m", "venv", tmp_path / "bare")
+    run(tmp_path / "bare/bin/pip", "install", "hatchling")
+    alone = {
+        "PIP_NO_DEPS": "1",
+        "PIP_NO_BUILD_ISOLATION": "0",
+        "PYTHONPATH": "",
+    }  # pip reads that 0 as "none"
     script = (
         re.sub(r'repository = ".*"', 'repository = ""', cell)
         + "\nimport parl_lite; print(parl_lite.__file__)"
     )
-    options = {"cwd": tmp_path, "env": os.environ | {"PIP_NO_DEPS": "1", "PYTHONPATH": ""}}
+    options = {"cwd": tmp_path, "env": os.environ | alone}
     printed = run(
         tmp_path / "bare/bin/python", "-c", script, input=f"file://localhost{repository}", **options
     )
