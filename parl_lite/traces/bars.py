@@ -61,11 +61,13 @@ def _by_kind(root: Span, subagents: set[Span]) -> dict[Span, Place]:
     team = sorted(subagents - deeper, key=lambda span: (span.start, span.end))  # the orchestrator's own
     stage = {span: number for number, group in enumerate(stages(team), 1) for span in group}
 
-    places, rows = {root: Place(0, MAIN)}, Rows()
+    places, rows, free_from = {root: Place(0, MAIN)}, Rows(), dict[str, int]()
     for span in spans:
         if span.kind is Kind.AGENT:
             name = span.callee or span.name.removeprefix("invoke_agent ").removesuffix(".run") or MAIN
-            row = rows.add(name) if span in subagents or name not in rows else name
+            again = span not in subagents and name in free_from and free_from[name] <= span.start
+            row = name if again else rows.add(name)
+            free_from[row] = span.end
             places[span] = Place(stage.get(span, places[span].stage), row, span in subagents)
         places |= dict.fromkeys(span.children, places[span]._replace(subagent=False))
     return places

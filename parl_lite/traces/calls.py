@@ -4,7 +4,9 @@ Plumbing costs nothing. It stays in the tree only where it holds calls, since it
 to one branch of the work.
 """
 
+import re
 from collections import Counter
+from itertools import pairwise
 from operator import attrgetter
 
 from parl_lite.traces.spans import Kind, Span
@@ -12,6 +14,7 @@ from parl_lite.traces.tree import Doubts, walk
 
 CALLS = (Kind.MODEL, Kind.TOOL)
 NAMED = {"execute_tool": Kind.TOOL, "invoke_agent": Kind.AGENT}  # by the first word of a span's name
+HANDOFF = re.compile(r"(execute_tool )?(handoff|transfer_to_)")  # another agent carries on
 MODEL_NODES = ("model", "agent")  # where LangGraph's ready-made agents call their model
 
 
@@ -45,7 +48,11 @@ def keep_the_work(root: Span, count: str, doubts: Doubts) -> set[Span]:
     for span in walk(root):
         if span in inside or span.kind is Kind.AGENT or span in tools:
             inside.update(span.children)
-    return {span for span in inside if span.kind is Kind.AGENT}
+    pairs = (pair for span in walk(root) for pair in pairwise(span.children))
+    heirs = {
+        span for before, span in pairs if before.kind is Kind.AGENT and HANDOFF.match(walk(before)[-1].name)
+    }
+    return {span for span in inside - heirs if span.kind is Kind.AGENT}
 
 
 def _read_downwards(root: Span) -> dict[Span, Span | None]:

@@ -14,11 +14,11 @@ from parl_lite.files import open_text
 from parl_lite.traces.bars import MAIN as MAIN
 from parl_lite.traces.bars import Bar, bars
 from parl_lite.traces.counts import NOUNS, parse_counts
-from parl_lite.traces.duplicates import drop_second_records
 from parl_lite.traces.forms import STAGED, check_columns, tell_form
 from parl_lite.traces.otel import otel_spans
 from parl_lite.traces.rows import TOTALS, Row, read_head, read_rows
 from parl_lite.traces.spans import Span, table_spans
+from parl_lite.traces.strays import mend_strays
 from parl_lite.traces.tree import Doubts, episodes
 
 LIMIT_MB, LIMIT_LINES = 500, 5_000_000
@@ -117,7 +117,7 @@ def _staged(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
 def _spans(spans: list[Span], count: str) -> pd.DataFrame:
     found: Doubts = {}
     roots = episodes(spans, found)
-    drop_second_records(roots)
+    mend_strays(roots)
     names = sorted(roots, key=_natural)
     rows = [(name, *bar) for name in names for bar in bars(roots[name], count, found)]
     trace = pd.DataFrame(rows, columns=["episode", *Bar._fields])
@@ -145,13 +145,13 @@ def _gather(
 
 
 def _ends_in_totals(cells: list[str], lines: list[int], delimiter: str | None) -> bool:
-    """Whether the last row is a spreadsheet's totals. It must name no episode or agent of the rows above,
-    and show two of three signs: a label such as Total, an empty cell, and the sum of the counts above."""
+    """Whether the last row is a spreadsheet's totals. It must name no agent of the rows above, and show two
+    of three signs: a label such as Total, an empty cell and no known episode, and the sum of the counts."""
     episode, stage, agent, _ = cells[-4:]
-    if len(lines) == 1 or episode in cells[:-4:4] or agent in cells[2:-4:4]:
+    if len(lines) == 1 or agent in cells[2:-4:4]:
         return False
     names = [name.strip() for name in (episode, stage, agent)]
-    signs = any(map(TOTALS.fullmatch, names)) + (not all(names))
+    signs = any(map(TOTALS.fullmatch, names)) + (not all(names) and episode not in cells[:-4:4])
     if signs != 1:
         return signs == 2
     try:

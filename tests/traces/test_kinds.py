@@ -72,6 +72,7 @@ def http(start, end):
 
 OLD = {"gen_ai.request.model": "m", "gen_ai.usage.prompt_tokens": 9, "gen_ai.usage.completion_tokens": 1}
 MODEL = {"gen_ai.request.model": "m"}
+NODE = {"metadata": json.dumps({"langgraph_checkpoint_ns": "tools:1"})}
 
 SHAPES = {  # the root; critical steps, total steps and subagents; critical and total tokens
     "calls inside chains": (
@@ -209,6 +210,37 @@ SHAPES = {  # the root; critical steps, total steps and subagents; critical and 
         ),
         (2, 3, 0),
         (5, 5),
+    ),
+    "a failed request recorded beside itself": (
+        agent("a", 0, 9, chat(0, 4, 0, **MODEL), inference("LLM", 1, 3, scope="sdk"), chat(4, 9, 10)),
+        (2, 2, 0),
+        (10, 10),
+    ),
+    "agents that a LangGraph tool starts, recorded under the root": (
+        span(
+            0,
+            9,
+            graph("a", 0, 9, chat(0, 1, 5), tool(1, 9, **NODE), tool(1, 9, **NODE)),
+            *(agent(x, 2, 8, chat(2, 8, 10)) | {"scope": "other"} for x in "bc"),
+        ),
+        (2, 3, 2),
+        (15, 25),
+    ),
+    "a handoff inside a subagent": (
+        agent(
+            "a",
+            0,
+            9,
+            chat(0, 1, 5),
+            tool(
+                1,
+                9,
+                agent("b", 1, 4, chat(1, 3, 5), tool(3, 4, name="handoff to c")),
+                agent("c", 4, 9, chat(4, 9, 5)),
+            ),
+        ),
+        (4, 4, 1),
+        (15, 15),
     ),
     "no span says what it is": (
         span(0, 9, span(0, 9, span(0, 4, **usage(5)), http(4, 9), **usage(5)), http(0, 9)),

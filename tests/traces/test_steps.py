@@ -48,6 +48,7 @@ SAVED = {
     "totals with no label": CLEAN + ",,,18.5\n\n",
     "totals as a formula": CLEAN + ",,Grand total,=SUM(D2:D8)\n",
     "totals with no empty cell": CLEAN + "Total,all,all,18.5\n",
+    "totals under the last episode": CLEAN + "007,1,Total,18.5\n",
     "json lines": JSON_LINES,
     "json lines, untidy": "# a title\n"
     + JSON_LINES.replace('"agent"', '"x": [1], " Agent"').replace("\n", "\r\n\r\n"),

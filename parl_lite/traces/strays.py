@@ -1,7 +1,7 @@
-"""Calls that a second instrumentation recorded beside the first record, and not inside it.
+"""Spans that are in the wrong place, because a framework did not pass its context on, as LangChain does not.
 
-That happens when a framework does not pass its context on, as LangChain does not. The provider's client then
-puts its span higher in the tree, or in a trace of its own.
+Another instrumentation then puts its spans higher in the tree, or in a trace of their own. One may be a
+second record of a call, or work that was done inside a tool.
 """
 
 from collections.abc import Iterable
@@ -13,14 +13,15 @@ from parl_lite.traces.tree import walk
 CALLS = (Kind.MODEL, Kind.TOOL, Kind.LOOKUP)
 
 
-def drop_second_records(roots: dict[str, Span]) -> None:
+def mend_strays(roots: dict[str, Span]) -> None:
+    _drop_second_records(roots)
+    for root in roots.values():
+        _move_into_tools(root)
+
+
+def _drop_second_records(roots: dict[str, Span]) -> None:
     parent = {child: span for root in roots.values() for span in walk(root) for child in span.children}
-    calls = [
-        span
-        for root in roots.values()
-        for span in walk(root)
-        if span.kind in CALLS and (span is root or parent[span].kind is not span.kind)
-    ]
+    calls = [span for root in roots.values() for span in walk(root) if span.kind in CALLS]
     if len({call.source for call in calls}) < 2:
         return
     dropped, running = set(), list[Span]()
@@ -39,6 +40,23 @@ def drop_second_records(roots: dict[str, Span]) -> None:
         del roots[name]
 
 
+def _move_into_tools(root: Span) -> None:
+    """What another instrumentation recorded above a LangGraph tool, and within its time, is its work."""
+    tools = [span for span in walk(root) if span.kind is Kind.TOOL and span.node]
+    parent = {child: span for span in walk(root) for child in span.children} if tools else {}
+    for span in sorted(
+        (x for x in parent if not x.node and x.source != tools[0].source), key=attrgetter("start")
+    ):
+        around = [x for x in tools if x.start <= span.start and span.end <= x.end]
+        if around := [
+            x for x in around if parent[span] in _ancestors(x, parent) and span not in _ancestors(x, parent)
+        ]:
+            # Of tools that run together, one that is not yet at work, and then the one that ends first.
+            tool = min(around, key=lambda x: (any(child.end > span.start for child in x.children), x.end))
+            parent[span].children.remove(span)
+            tool.children.append(span)
+
+
 def _same_call(first: Span, second: Span) -> bool:
     """The second began while the first ran. It must end with it too, to within a tenth of its length."""
     if first.kind is not second.kind or first.source == second.source:
@@ -47,6 +65,8 @@ def _same_call(first: Span, second: Span) -> bool:
         return False
     if first.usage and second.usage:
         return first.usage == second.usage
+    if first.kind is Kind.MODEL and not (first.usage or second.usage or (first.callee and second.callee)):
+        return True  # a request that failed may leave neither its tokens nor its model's name
     short, long = sorted((first.callee, second.callee), key=len)
     dated = first.kind is Kind.MODEL and long.startswith(f"{short}-2")  # as in gpt-4o-2024-08-06
     return bool(short) and (short == long or dated)
