@@ -13,16 +13,22 @@ from parl_lite.llm.chat import Call
 from parl_lite.llm.tools import Tool
 
 # What each family of models writes before a call.
-MARK = re.compile(
-    r"""(?:<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_(?:tag|start)\|>|<\|tool_calls?_(?:section_)?begin\|>)
-    (?=\s*(?:[{\[<`]|functions\.|\w+\s*[({\[<>\n]|\Z))  # and not a sentence about such a mark""",
-    re.VERBOSE,
-)
+MARKS = [
+    r"<(?:\w+:)?tool_call>|<function=|<invoke name=\"|```tool_code",  # Hermes, Qwen, GLM, MiniMax, Gemma
+    r"\[TOOL_CALLS\]|<\|python_(?:tag|start)\|>",  # Mistral, Llama
+    r"<\|tool_calls?_(?:section_)?begin\|>",  # Kimi
+    "<\uff5ctool\u2581calls?\u2581begin\uff5c>(?:function<\uff5ctool\u2581sep\uff5c>)?",  # DeepSeek
+    r"(?:<\|start\|>assistant)?<\|channel\|>\w+ to=",  # gpt-oss
+]
+# What follows must look like a call, and not like a sentence about such a mark.
+MARK = re.compile(rf"(?:{'|'.join(MARKS)})(?=\s*(?:[{{\[<`]|functions\.|\w+\s*[({{\[<>\"\n]|\Z))")
 NAME = re.compile(
-    r"\s*(?:functions\.)?(\w+)(?::\d+)?\s*(?:>|\[ARGS\]|<\|tool_call_argument_begin\|>|(?=[{<]))\s*"
+    r"\s*(?:functions\.)?(\w+)(?::\d+)?"  # and then whatever stands between it and the arguments
+    r'(?:"?>|\[ARGS\]|<[|\uff5c][^>]*>|```|json|\s)*(?=[{<]|\Z)'
 )
 PARAMETER = re.compile(
-    r"(?:<parameter=|<arg_key>)(\w+)(?:>|</arg_key>\s*<arg_value>)\n?(.*?)\n?</(?:parameter|arg_value)>",
+    r'(?:<parameter(?:=| name=")|<arg_key>)(\w+)(?:"?>|</arg_key>\s*<arg_value>)'
+    r"\n?(.*?)\n?</(?:parameter|arg_value)>",
     re.DOTALL,
 )
 OBJECT = re.compile(r'\{\s*"(?:name|type|id|function|arguments|parameters)"')
@@ -40,6 +46,8 @@ def read(text: str, tools: Sequence[Tool]) -> tuple[str, list[Call]]:
             return before.rstrip(), calls or [Call("unknown", fault=UNREADABLE)]
     if calls := [call for call in _in_json(text) if call.name in known]:
         return re.sub(r"(```\w*)?[\s\[]*\Z", "", OBJECT.split(text)[0]).rstrip(), calls
+    if (broken := re.match(r'\s*(?:```\w*\s*)?\[?\s*\{\s*"name"\s*:\s*"(\w+)"', text)) and broken[1] in known:
+        return "", [Call(broken[1], fault=UNREADABLE)]
     if text.rstrip("`] \r\n").endswith(")"):
         return text, [call for call in _in_python(text, tools) if call.name in known and not call.fault]
     return text, []
@@ -52,7 +60,9 @@ def _marked(part: str, tools: Sequence[Tool]) -> list[Call]:
             return [_call(named[1], dict(PARAMETER.findall(rest)))]
         with suppress(ValueError, RecursionError):
             return [_call(named[1], json.JSONDecoder(strict=False).raw_decode(rest)[0])]
-    calls = list(_in_json(part)) or _in_python(re.sub(r"<[/|][\w|]+>", "", part), tools)
+    calls = list(_in_json(part)) or _in_python(
+        re.sub(r"(?m)<[/|][\w|]+>|^print\((.*)\)$", r"\1", part), tools
+    )
     meant = next((tool.name for tool in tools if tool.name in part), "unknown")
     return calls or [Call(meant, fault=UNREADABLE)]
 

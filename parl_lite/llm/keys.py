@@ -3,11 +3,13 @@
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 HIDDEN = "[the key]"
 # What people type for a server that wants no key, such as `anything`, `EMPTY` or `not-needed`.
 PLACEHOLDER = re.compile(r".{0,7}|(?=.{0,20}\Z)(\d+|([A-Z]?[a-z]+|[A-Z]+)([-_ ]([A-Z]?[a-z]+|[A-Z]+))*)")
+SECRET_HEADER = re.compile("(?i)auth|key|token|secret")
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,15 @@ class Access:
     key: str = field(repr=False)
     own: bool = True  # whether the other settings of OpenAI's client are meant for this server
 
-    def withheld_headers(self) -> list[str]:
-        """The client fills these in from the environment, whichever server it calls."""
-        custom = [
-            line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-        ]
-        return [] if self.own else ["OpenAI-Organization", "OpenAI-Project", *filter(None, custom)]
+    def withhold(self, request: Any) -> None:
+        """The client fills headers in from the environment, whichever server it calls or is redirected to."""
+        url = request.url
+        home = _origin(f"{url.scheme}://{url.netloc.decode()}") == _origin(self.endpoint)
+        if not (home and self.own):
+            for name in ("Authorization", "OpenAI-Organization", "OpenAI-Project", *_custom_headers()):
+                request.headers.pop(name, None)
+            if home:
+                request.headers["Authorization"] = f"Bearer {self.key or 'none'}"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,9 @@ class Keys:
 
     def hide(self, text: str) -> str:
         """A placeholder is no secret, and may be a word of the answer. So it goes only after `Bearer`."""
-        for key in sorted(filter(None, (self.orchestrator.key, self.subagents.key)), key=len, reverse=True):
+        custom = (x.rpartition(" ")[2] for name, x in _custom_headers().items() if SECRET_HEADER.search(name))
+        keys = [self.orchestrator.key, self.subagents.key, *custom]
+        for key in sorted(filter(None, keys), key=len, reverse=True):
             if not PLACEHOLDER.fullmatch(key):
                 text = text.replace(key, HIDDEN)
             elif len(key) >= 8:
@@ -49,6 +56,11 @@ def find_keys(endpoint: str, subagent_endpoint: str | None) -> Keys:
         return Keys(main, main)
     key = _key("OPENAI_SUBAGENT_API_KEY", main.key if same else "")
     return Keys(main, Access(subagent_endpoint, key, own=same))
+
+
+def _custom_headers() -> dict[str, str]:
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
 
 
 def _key(variable: str, default: str = "") -> str:

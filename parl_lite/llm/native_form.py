@@ -1,6 +1,7 @@
 """Tool calls as OpenAI's chat completions API writes them."""
 
 import json
+import re
 from typing import Any
 
 from parl_lite.llm.chat import Call, Conversation
@@ -9,7 +10,14 @@ from parl_lite.llm.tools import Tool, encodable
 # Not of OpenAI's API. Kimi's and other servers refuse a history that lacks the reasoning that they sent.
 REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 ECHOED = (*REASONING, "extra_content")
-THINKING = {"<think>": "</think>", "◁think▷": "◁/think▷", "[THINK]": "[/THINK]"}
+THINKING = {  # how thinking opens and closes
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "seed:think")},
+    "◁think▷": "◁/think▷",
+    "[THINK]": "[/THINK]",
+    "<|channel|>analysis": "<|end|>",
+}
+# What gpt-oss puts round its answer.
+FINAL = re.compile(r"\A\s*(<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<\|return\|>\s*\Z")
 
 
 def describe(tool: Tool) -> dict[str, Any]:
@@ -66,8 +74,16 @@ def text_of(message: dict[str, Any]) -> str:
             part.get("text", "") for part in content if part.get("type") not in ("thinking", "reasoning")
         )
     for opening, closing in THINKING.items():
-        thought, closed, reply = content.partition(closing)
-        # A chat template may write the opening tag itself, and then only the closing one is in the reply.
-        if thought.lstrip().startswith(opening) or (closed and opening not in thought):
-            return reply.lstrip()
-    return content
+        *thoughts, reply = re.split(rf"(?<![`'\"]){re.escape(closing)}", content)  # but not one in quotes
+        if content.lstrip().startswith(opening):
+            content = (
+                content.partition(closing)[2]
+                if opening in content.partition(closing)[2] or not thoughts
+                else reply
+            )
+        elif thoughts and opening not in thoughts[0]:  # a chat template may write the opening tag itself
+            content = reply
+        else:
+            continue
+        content = content.lstrip()
+    return FINAL.sub("", content)

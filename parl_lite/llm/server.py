@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import openai
@@ -16,6 +16,8 @@ from parl_lite.llm.throttle import Throttle
 from parl_lite.llm.tools import encodable
 
 PROBE_TOKENS = 16
+# A gateway may say 200, and give the real status in the body.
+ERROR_AS_REPLY = re.compile(r'\s*\{\s*"error"\s*:\s*\{.*?"code"\s*:\s*"?([45]\d\d)\b', re.DOTALL)
 
 Json = dict[str, Any]
 
@@ -35,13 +37,17 @@ class Server:
         concurrency: int,
     ) -> None:
         self.access, self.endpoint, self.hide = access, access.endpoint, hide
-        # The episode keeps the time. The client refuses to start with no key, and a local server needs none.
-        key = access.key or "none"
+
+        async def withhold(request: Any) -> None:
+            access.withhold(request)
+
         self.client = openai.AsyncOpenAI(
-            base_url=self.endpoint, api_key=key, timeout=openai.Timeout(None, connect=10), max_retries=0
+            base_url=self.endpoint,
+            api_key=access.key or "none",  # it refuses to start with no key, and a local server needs none
+            timeout=openai.Timeout(None, connect=10),  # the episode keeps the time
+            max_retries=0,
+            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [withhold]}),
         )
-        self.headers: Json = dict.fromkeys(access.withheld_headers(), openai.omit)
-        self.headers |= {} if access.own else {"Authorization": f"Bearer {key}"}
         self.throttle, self.probing = Throttle(concurrency), asyncio.Lock()
         self.options: Json = {"model": model, "max_tokens": max_tokens}
         if temperature is not None:
@@ -81,9 +87,14 @@ class Server:
         return request
 
     async def _send(self, request: Json, conversation: Conversation) -> Json:
-        create = self.client.chat.completions.with_raw_response.create
+        async def post() -> Any:
+            response = await self.client.chat.completions.with_raw_response.create(**request)
+            if found := ERROR_AS_REPLY.match(response.text):
+                response.http_response.status_code = int(found[1])
+                raise openai.APIStatusError(response.text, response=response.http_response, body=None)
+            return response
+
         try:
-            post = partial(create, **request, extra_headers=self.headers)
             body = self.hide((await self.throttle.send(post, conversation.deadline)).text)
         except openai.APIConnectionError as error:
             raise ChatError(self.hide(f"cannot reach {self.endpoint}: {error.__cause__ or error}")) from None

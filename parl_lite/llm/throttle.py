@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import openai
 
-BUSY = (429, 503, 529)
+BUSY = (429, 502, 503, 529)
 BUSY_TRIES, OTHER_TRIES = 8, 3  # the waits between eight add up to a minute, which is a rate limit's period
 LONGEST_WAIT = 120  # seconds
 

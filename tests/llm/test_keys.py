@@ -52,11 +52,12 @@ def test_an_origin_is_a_scheme_a_host_and_a_port(monkeypatch, other, shared):
 
 
 def test_a_redirect_to_another_origin_drops_the_key(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Api-Key: custom-77")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     seen = []
     with stand_in(lambda request: seen.append(request) or completion("done")) as other:
         run({"task": [Raw("", 307, {"Location": f"{other}/chat/completions"})]}, "--calls", "text")
-    assert [x["authorization"] for x in seen] == [None]
+    assert [x["authorization"] for x in seen] == [None] and "custom-77" not in json.dumps(seen)
 
 
 def test_a_server_that_wants_a_key_says_which(run):

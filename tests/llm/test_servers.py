@@ -48,6 +48,15 @@ def test_all_finish_on_a_server_that_takes_few_at_once(run, most, status, second
     assert "10 of 10 subagents finished" in run(server.team()).stdout and server.refused
 
 
+def test_a_status_that_is_only_in_the_body_counts(run):
+    busy = Raw({"error": {"message": "slow down", "code": 429}})
+    assert run({"task": [busy, completion("done")]}).stdout.startswith("done")
+
+
+def test_a_bare_call_with_a_brace_missing_is_no_answer():
+    assert content_calls.read(CALL[:-1], [ASSIGN])[1][0].fault
+
+
 def test_concurrency_is_a_ceiling_and_waiting_in_line_is_not_timed(run):
     """The last to start has waited for longer than the timeout."""
     server = Narrow(100, seconds=0.5)
@@ -75,6 +84,13 @@ def test_a_server_that_never_relents_is_given_up(run, code, wait, tries):
     [
         ('Let me think… assign_task("a", "x")</think>It is 4.', "It is 4."),
         (f'Perhaps:\nassign_task("a", "x")\n<tool_call>{CALL}</tool_call>\n</think>\n\nIt is 4.', "It is 4."),
+        ("hmm</think>more</think>It is 4.", "It is 4."),
+        ("<thinking>hmm</thinking>It is 4.", "It is 4."),
+        (
+            "<|channel|>analysis<|message|>hmm<|end|><|start|>assistant<|channel|>final<|message|>It is 4.",
+            "It is 4.",
+        ),
+        ("It ends with `</think>`.", "It ends with `</think>`."),
         ("◁think▷hmm◁/think▷It is 4.", "It is 4."),
         ([{"type": "reasoning", "text": "hmm"}, {"type": "text", "text": "It is 4."}], "It is 4."),
         ("It goes between <think> and </think>.", "It goes between <think> and </think>."),
@@ -126,6 +142,15 @@ LEFT_IN_CONTENT = {
     f"<|tool_call_argument_begin|>{AS_JSON}<|tool_call_end|><|tool_calls_section_end|>",
     "llama": "<|python_tag|>" + CALL.replace("arguments", "parameters"),
     "llama's function": f"<function=assign_task>{AS_JSON}</function>",
+    "deepseek": "<|tool_calls_begin|><|tool_call_begin|>function<|tool_sep|>".translate(
+        {124: 0xFF5C, 95: 0x2581}
+    )
+    + f"assign_task\n```json\n{AS_JSON}\n```",
+    "gpt-oss": f"<|channel|>commentary to=functions.assign_task <|constrain|>json"
+    f"<|message|>{AS_JSON}<|call|>",
+    "minimax": '<minimax:tool_call><invoke name="assign_task"><parameter name="agent">a</parameter>'
+    '<parameter name="prompt">x</parameter></invoke></minimax:tool_call>',
+    "gemma": '```tool_code\nprint(assign_task(agent="a", prompt="x"))\n```',
     "bare": CALL,
     "fenced": f"```json\n{CALL}\n```",
     "python": '[assign_task(agent="a", prompt="x")]',
