@@ -21,9 +21,7 @@ NOT_THEIRS = re.compile(r"(site|dist)-packages|\..*|tmp\w{8}")  # folders of lib
 
 class UserFile(NamedTuple):
     module: ModuleType
-    imports: dict[
-        str, str
-    ]  # the SHA-256 of each file that it imports from its folder, by its path from there
+    imports: dict[str, str]  # the SHA-256 of each file that it imports, by its path from the folder
 
 
 _files: dict[Path, UserFile] = {}
@@ -35,9 +33,9 @@ def run_file(path: Path) -> UserFile:
     folder, name = path.parent, MODULE_PREFIX + hashlib.sha256(f"{path} {sha256(path)}".encode()).hexdigest()
     known = _files.get(path)
     beside = _imports_of(path) | {folder / x for x in (known.imports if known else ())}
+    _make_importable(folder, beside)  # each time, for an import inside a function
     if known and known.module.__name__ == name and known.imports == _hashes(beside, folder):
         return known
-    _make_importable(folder, beside)
 
     source, before = open_text(path, LIMIT_MB).read(), _loaded(folder)
     module = sys.modules[name] = ModuleType(name)
@@ -69,20 +67,31 @@ def blame(error: BaseException) -> str | None:
 
 
 def _make_importable(folder: Path, beside: set[Path]) -> None:
-    """Put the folder before other users' folders, and forget imports that were edited or came from those."""
-    others = {str(path.parent) for path in _files}
-    place = next((i for i, entry in enumerate(sys.path) if entry in others), len(sys.path))
+    """Let its own files win over any other folder's of the same names, and forget those that were edited."""
+    names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in beside}
+    earlier = {name.partition(".")[0] for name, file in _modules() if file in _imported}
+    earlier |= {Path(x).parts[0].removesuffix(".py") for known in _files.values() for x in known.imports}
+    names |= {name for name in earlier if (folder / f"{name}.py").exists() or (folder / name).is_dir()}
+    rivals = (
+        place
+        for place, entry in enumerate(sys.path)
+        if not Path(entry).is_relative_to(sys.base_prefix) and not entry.endswith("-packages")
+        if any(Path(entry, name + ending).exists() for name in names for ending in (".py", ""))
+    )
+    place = next(rivals, len(sys.path))
     if str(folder) not in sys.path[: place + 1]:
         sys.path.insert(place, str(folder))
     importlib.invalidate_caches()
-    names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in beside}
     edited = any(
         file in _imported and not (file.is_file() and _imported[file] == sha256(file)) for file in beside
     )
     for name, file in _modules():
-        elsewhere = name.partition(".")[0] in names and file not in beside
-        if file in _imported and (elsewhere or (edited and file in beside)):
+        top = name.partition(".")[0]
+        here = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
+        if file in _imported and ((top in names and not here) or (edited and file in beside)):
             del sys.modules[name]
+            if not getattr(sys.modules.get(top), "__file__", None):  # a plain folder
+                sys.modules.pop(top, None)
 
 
 def _imports_of(path: Path) -> set[Path]:
@@ -99,15 +108,24 @@ def _named_in(file: Path, folder: Path) -> Iterator[Path]:
     tree = ast.Module([], [])
     with suppress(SyntaxError, ValueError, RecursionError):  # running it will report that
         tree = ast.parse(open_text(file, LIMIT_MB).read())
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            for alias in node.names:
-                place = file.joinpath(*[".."] * level).resolve() if level else folder
-                for part in filter(None, f"{package}.{alias.name}".split(".")):
-                    place = place / part
-                    candidates = (place.with_name(f"{part}.py"), place / "__init__.py")
-                    yield from (x for x in candidates if x.is_file() and _is_users(x, folder))
+    for level, name in (found for node in ast.walk(tree) for found in _imported_by(node)):
+        place = file.joinpath(*[".."] * level).resolve() if level else folder
+        for part in filter(str.isidentifier, name.split(".")):
+            place = place / part
+            candidates = (place.with_name(f"{part}.py"), place / "__init__.py")
+            yield from (x for x in candidates if x.is_file() and _is_users(x, folder))
+
+
+def _imported_by(node: ast.AST) -> Iterator[tuple[int, str]]:
+    """Each dotted name, and how many dots stand before it."""
+    match node:
+        case ast.Import(names):
+            yield from ((0, alias.name) for alias in names)
+        case ast.ImportFrom(module, names, level):
+            yield from ((level, f"{module or ''}.{alias.name}") for alias in names)
+        case ast.Call(function, [ast.Constant(str(name)), *_]):
+            if ast.unparse(function).endswith(("import_module", "__import__")):
+                yield 0, name
 
 
 def _modules() -> list[tuple[str, Path]]:

@@ -62,13 +62,11 @@ def make_arms(
             if preset != presets[0]:
                 continue
             plan = make_plan({**settings, **point})
+            plan.notes.append(f"Presets do not apply to the reward {label(plan.config)}, so it is run once.")
         if plan.objects:
             advice = "give plain values, and name code as FILE.py:NAME"
             raise ValueError(f"{plan.objects[0]} cannot be sent to a sweep's processes: {advice}")
         arms.append(Arm(as_json(point), plan))
-    if len(presets) > 1 and not any(arm.plan.config["reward"] in REWARDS for arm in arms):
-        reward = arms[0].plan.config["reward"]
-        raise ValueError(f"presets do not apply to this reward; to compare, grid reward=staged,{reward}")
     return arms
 
 

@@ -127,6 +127,10 @@ IMPORTS = {  # what the world's file begins with, and the other files; the last 
     "in a package": ("import rules", {"rules/__init__.py": "from . import more", "rules/more.py": "A = 1"}),
     "in a plain folder": ("from rules.more import A", {"rules/more.py": "A = 1"}),
     "inside a function": ("def later():\n    import rules", {"rules.py": "A = 1"}),
+    "by name, later": (
+        "import importlib\ndef later(): importlib.import_module('rules')",
+        {"rules.py": "A = 1"},
+    ),
     "by a computed name": ("import importlib\nimportlib.import_module('ru' + 'les')", {"rules.py": "A = 1"}),
 }
 
@@ -170,3 +174,18 @@ def test_a_run_uses_the_imports_that_are_beside_its_file_now(tmp_path):
             train(reward=f"{tmp_path / folder}/mine.py:f", steps=1, eval_tasks=5).metrics[0]["reward"]
             == value
         )
+
+
+@pytest.mark.parametrize(
+    "head", ["import rules\ndef f(episodes, progress):", "def f(episodes, progress):\n    import rules"]
+)
+def test_each_arm_of_a_sweep_uses_the_imports_beside_its_own_file(tmp_path, head):
+    for value in (1, 2, 3):
+        (tmp_path / str(value)).mkdir()
+        (tmp_path / str(value) / "mine.py").write_text(
+            f"{head}\n    return rules.A + 0 * episodes.performance"
+        )
+        (tmp_path / str(value) / "rules.py").write_text(f"A = {value}")
+    grid = {"reward": [f"{tmp_path}/{value}/mine.py:f" for value in (1, 2, 3)]}
+    runs = sweep(tmp_path / "out", grid=grid, seeds=1, settings={"steps": 1, "eval_tasks": 5}).runs
+    assert [run.metrics[0]["reward"] for run in runs] == [1, 2, 3]

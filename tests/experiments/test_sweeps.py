@@ -164,6 +164,7 @@ def test_each_arm_has_a_name_of_its_own_that_says_what_it_ran(tmp_path):
         "dler reward=staged",
         "parl reward=staged",
     ]
+    assert named(["parl", "constant"], f"{one}:f") == ["f"]
     assert named(["dler"], f"{one}:f") == ["f+dler"]
     assert named([], f"{one}:parl") == ["one.parl"]
     assert named([], f"{one}:f", f"{two}:f") == [f"f reward={one}:f", f"f reward={two}:f"]

@@ -23,6 +23,9 @@ XQUAD_URL = (
 XQUAD_SHA256 = "e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29"
 
 UNANSWERED, BLANK = "questions_left_out_for_having_no_answer", "questions_left_out_for_being_blank"
+WIDE = {*map(chr, (*range(0x3000, 0x3040), *range(0xFF00, 0xFF66)))}
+# A number's point or minus sign, or else any one character.
+OF_A_NUMBER = re.compile(r"((?<=\d)\.(?=\d)|(?<!\S)-(?=\d))|.")
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000)]
 
@@ -117,12 +120,18 @@ def squad_f1(prediction: str, answers: tuple[str, ...]) -> float:
 
 def _f1(prediction: str, answer: str) -> float:
     """Punctuation and English articles are dropped, unless they are all that the answer has, as in "A"."""
-    texts = [spaced(unicodedata.normalize("NFKC", text).lower()) for text in (prediction, answer)]
-    bare = ["".join(x for x in text if not _is_punctuation(x)) for text in texts]
+    texts = [_tidy(text) for text in (prediction, answer)]
+    bare = [OF_A_NUMBER.sub(lambda x: x[1] or "" if _is_punctuation(x[0]) else x[0], text) for text in texts]
     no_articles = [re.sub(r"\b(a|an|the)\b", " ", text) for text in bare]
     kept = next((pair for pair in (no_articles, bare) if pair[1].strip()), texts)
     predicted, right = (Counter(text.split()) for text in kept)
     return 2 * (predicted & right).total() / max(predicted.total() + right.total(), 1)
+
+
+def _tidy(text: str) -> str:
+    """Full-width punctuation parts words as a space does."""
+    text = "".join(" " if x in WIDE and _is_punctuation(x) else x for x in text)
+    return spaced(unicodedata.normalize("NFKC", text).casefold())
 
 
 def _is_punctuation(character: str) -> bool:
