@@ -61,9 +61,16 @@ def release(out: Out, source: Sources = None) -> None:
 def check(notebook: Path, timeout: Timeout = 30, memory: Memory = 2000) -> None:
     """Run a student's notebook from the top, and give its score on the visible tests."""
     with _extra():
-        from parl_lite.course import marking, supervisor
+        from parl_lite.course import marking, sandbox, supervisor
 
-    result = marking.check(notebook, supervisor.Limits(timeout, memory))
+    try:
+        confine = sandbox.sandbox()
+    except sandbox.NoSandbox:
+        confine = []
+        print(
+            "There is no sandbox here, so the notebook runs with your rights, as in Jupyter.", file=sys.stderr
+        )
+    result = marking.check(notebook, supervisor.Limits(timeout, memory), confine)
     for note in result.notes:
         print(printable(note))
     for name, problem in result.problems.items():
@@ -81,19 +88,22 @@ def grade(
     out: Out,
     source: Sources = None,
     assignment: Annotated[
-        str | None, Option(metavar="NAME", help="The one that is due. Default: judged from the notebooks.")
+        str | None, Option(metavar="NAME", help="The one that is due. No other is graded.")
     ] = None,
     roster: Annotated[Path | None, Option(metavar="CSV", help="The class list, with names and ids.")] = None,
     timeout: Timeout = 30,
     memory: Memory = 2000,
+    unconfined: Annotated[
+        bool, Option("--unconfined", help="Use no sandbox: the students' code runs with your rights.")
+    ] = False,
 ) -> None:
-    """Grade a class. This runs the students' code with your rights: it is no sandbox."""
+    """Grade a class, with the students' code in a sandbox."""
     try:
         with _extra():
-            from parl_lite.course import grading, sources, supervisor
+            from parl_lite.course import grades, grading, supervisor
 
         limits = supervisor.Limits(timeout, memory)
-        graded = grading.grade(submissions, sources.find_sources(source), out, limits, assignment, roster)
+        graded = grading.grade(submissions, source, out, limits, assignment, roster, unconfined)
     except KeyboardInterrupt:
         print("Interrupted. To continue, run the same command again.", file=sys.stderr)
         raise Exit(130) from None
@@ -106,5 +116,11 @@ def grade(
     print(
         f"Ran {graded.marked} notebooks. The grades are in {out / 'grades.csv'}, and every file in files.csv."
     )
-    if any(x.awaiting for x in graded.grades.values()):
+    awaited = Counter(status for x in graded.grades.values() for status in x.awaiting)
+    if awaited[grades.AWAITING_DAYS]:
+        print(
+            f"For {awaited[grades.AWAITING_DAYS]}, the file's time may be that of a copy or a download. "
+            f"Fill in their '{grades.DAYS_LATE}' rows, or give Moodle's worksheet as --roster."
+        )
+    if awaited:
         print(f"Enter your marks in {out / 'rubric.csv'}, and run this command again.")

@@ -1,7 +1,8 @@
 """A notebook as a student saved it: which assignment it is, and which cells are the student's own."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from parl_lite.course.cells import grading, has_tag, kind
 EMPTY, UNREADABLE, TOO_LARGE = "empty file", "unreadable", "too large"
 LIMIT_MB, LIMIT_CELLS = 100, 1000
 SCRATCH = "# scratch"
+DEFINED = re.compile(r"(?m)^(?:def |class |(?=\w+ *(?::[^=\n]*)?=))(\w+)")
+FENCED = re.compile(r"(?ms)^```\w* *\n(.*?)^```")
 
 
 class BadFile(ValueError):
@@ -46,15 +49,26 @@ class Attempt:
             if _plain(cell) and _plain(cell) not in ours and not _is_untouched(cell)
         }
 
-    def code(self, released: list[Any]) -> dict[str, str]:
-        """The student's cells that grading runs."""
+    def code(self, released: list[Any], answers: Collection[str]) -> dict[str, str]:
+        """The student's cells that grading runs, in order."""
+        strays = self.code_as_text(released, answers)
         return {
-            name: cell.source
+            name: strays.get(name, cell.source)
             for name, cell in self.own_cells(released).items()
-            if cell.cell_type == "code"
-            and not (has_tag(cell, "demo") or has_tag(cell, "constants"))
-            and not cell.source.lstrip().casefold().startswith(SCRATCH)
+            if name in strays or _is_run(cell)
         }
+
+    def code_as_text(self, released: list[Any], answers: Collection[str]) -> dict[str, str]:
+        """Answers that stand only in a Markdown or raw cell. One key pressed by mistake does that."""
+        own, found = self.own_cells(released), {}
+        defined = {name for cell in own.values() if _is_run(cell) for name in DEFINED.findall(cell.source)}
+        for name, cell in own.items():
+            if cell.cell_type != "code" and kind(cell) != "written":
+                code = "\n".join(FENCED.findall(cell.source)) or cell.source
+                new = set(DEFINED.findall(code)) - defined
+                if new & set(answers) or (new and grading(cell).get("solution")):
+                    found[name] = code
+        return found
 
     def edited(self, released: list[Any]) -> list[str]:
         """The tests and constants that were changed or deleted."""
@@ -91,6 +105,11 @@ def _cell(saved: Any) -> Any:
     source = "".join(saved.get("source") or "").encode(errors="replace").decode().replace("\r\n", "\n")
     metadata = {key: value for key, value in saved.get("metadata", {}).items() if key in ("nbgrader", "tags")}
     return from_dict({"cell_type": str(saved["cell_type"]), "source": source, "metadata": metadata})
+
+
+def _is_run(cell: Any) -> bool:
+    skipped = has_tag(cell, "demo") or has_tag(cell, "constants")
+    return cell.cell_type == "code" and not (skipped or cell.source.lstrip().casefold().startswith(SCRATCH))
 
 
 def _plain(cell: Any) -> str:

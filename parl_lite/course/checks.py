@@ -1,14 +1,14 @@
 """What a test cell is written with: checks that earn partial credit, and give hints and not answers."""
 
 import reprlib
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from parl_lite.course.watching import WATCH
 
 UNANSWERED = "There is no answer yet."
 
@@ -19,6 +19,7 @@ class Outcome:
     passed: bool
     hint: str = ""  # written by the test's author, and safe to show for a hidden test
     detail: str = ""  # what the student's code returned or raised, which could give a hidden input away
+    returned: bool = False  # whether the hint is text that the call returned
 
 
 class ChecksFailed(AssertionError):
@@ -41,9 +42,9 @@ class Checks:
     latest: ClassVar[list[Outcome]] = []  # of the last block to end, for the grader
 
     def __init__(self, forbid: Iterable[str] = ()) -> None:
-        self._forbidden = tuple(f"{module}." for module in ([forbid] if isinstance(forbid, str) else forbid))
+        self._forbidden = [forbid] if isinstance(forbid, str) else list(forbid)
         self._outcomes: list[Outcome] = []
-        self._borrowed: str | None = None
+        self._borrowed = WATCH.borrowed = ""
 
     def equal(
         self,
@@ -72,7 +73,7 @@ class Checks:
 
         def judge(result: Any) -> Outcome:
             if isinstance(result, str):
-                return Outcome(name, False, result)
+                return Outcome(name, False, result, returned=True)
             return Outcome(name, True) if result else Outcome(name, False, hint)
 
         self._run(name, call, judge, watch)
@@ -94,48 +95,23 @@ class Checks:
 
     def _run(self, name: str, call: Callable[[], Any], judge: Callable[[Any], Outcome], watch: bool) -> None:
         try:
-            with self._watching(watch and bool(self._forbidden)):
+            with WATCH.forbidding(self._forbidden) if watch and self._forbidden else nullcontext():
                 result = call()
             outcome = judge(result)
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
             outcome = _raised(name, error)
+        self._borrowed, WATCH.borrowed = self._borrowed or WATCH.borrowed, ""
         self._outcomes.append(outcome)
-
-    @contextmanager
-    def _watching(self, watch: bool) -> Iterator[None]:
-        """Python reports each call to the profiler, so no other name for a function hides it."""
-
-        def seen(frame: FrameType, event: str, _: Any) -> None:
-            module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-            if event == "call" and function != "<module>" and f"{module}.".startswith(self._forbidden):
-                self._borrowed = self._borrowed or f"{module}.{function}"
-
-        before = sys.getprofile()
-        sys.setprofile(seen if watch else before)
-        try:
-            yield
-        finally:
-            sys.setprofile(before)
 
 
 def lines_run(call: Callable[[], Any]) -> int:
     """How many lines of Python `call()` runs. For vectorised code this does not grow with the input."""
-    count = 0
-
-    def trace(frame: FrameType, event: str, _: Any) -> Any:
-        nonlocal count
-        count += event == "line"
-        return trace
-
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
+    before = WATCH.lines
+    with WATCH.counting_lines():
         call()
-    finally:
-        sys.settrace(before)
-    return count
+    return WATCH.lines - before
 
 
 def _raised(name: str, error: BaseException) -> Outcome:

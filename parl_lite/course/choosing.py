@@ -21,12 +21,12 @@ class Entry:
 
     @property
     def from_export(self) -> bool:
-        return bool(self.handed.owner and (self.handed.owner.canvas or self.handed.owner.moodle))
+        return bool(self.handed.owner and self.handed.owner.from_export)
 
 
 @dataclass
 class Choice:
-    due: list[str]  # the assignments for which everybody gets a row
+    due: str | None = None  # the assignment that all these files are for, if that is certain
     graded: dict[Key, Entry] = field(default_factory=dict)
     failed: dict[Key, tuple[Entry, str]] = field(default_factory=dict)  # with its status
     listing: list[tuple[str, str, str, str]] = field(default_factory=list)  # file, student, assignment, fate
@@ -38,11 +38,12 @@ def choose(
     only: str | None,
     is_blank: Callable[[str, Attempt], bool],
 ) -> Choice:
-    choice = Choice([only] if only else _due(entries, known))
-    sole = choice.due[0] if len(choice.due) == 1 else None
-    exported = {(x.student, x.holds) for x in entries if x.from_export and x.holds in choice.due}
+    usual = [only] if only else _usual(entries, known)
+    sole = usual[0] if len(usual) == 1 else None
+    exported = {(x.student, x.holds) for x in entries if x.from_export and x.holds in usual}
     if not sole and exported and len(exported) == len(dict(exported)):
-        raise ValueError(f"this export holds {' and '.join(choice.due)}; say which is due, with --assignment")
+        raise ValueError(f"this export holds {' and '.join(usual)}; say which is due, with --assignment")
+    choice = Choice()
     rivals: dict[Key, list[Entry]] = defaultdict(list)
     for entry in entries:
         file, named = entry.handed.file, entry.handed.named
@@ -59,6 +60,7 @@ def choose(
         else:
             rivals[entry.student, meant].append(entry)
 
+    choice.due = only or (sole if len({name for _, name in rivals}) == 1 else None)
     for key, group in rivals.items():
         _settle(choice, key, group, is_blank)
     for (student, _), entry in choice.graded.items():  # the name or the class says that another was meant
@@ -73,8 +75,11 @@ def _fate_of_litter(entry: Entry) -> str | None:
     return IGNORED if entry.handed.file.fault == IGNORED else None
 
 
-def _due(entries: list[Entry], known: Mapping[str, object]) -> list[str]:
-    """Those that at least half of the students with a notebook handed in, or else the commonest."""
+def _usual(entries: list[Entry], known: Mapping[str, object]) -> list[str]:
+    """Those that at least half of the students with a notebook handed in, or else the commonest.
+
+    They place a file that names no assignment, and tell a wrong one. They do not say what is due.
+    """
     pairs = {(x.student, x.holds) for x in entries if x.student and x.holds in known}
     pairs = pairs or {(x.student, x.handed.named) for x in entries if x.student and x.handed.named}
     counts = Counter(str(assignment) for _, assignment in pairs)

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment
 
-from parl_lite.course.rubric import OVERRIDE, Grade
+from parl_lite.course.grades import ADJUSTMENT, DAYS_LATE, OVERRIDE, Grade
 
 PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -19,7 +19,12 @@ PAGE = """<!DOCTYPE html>
 <p>{{ student }}{% if result.file %}, {{ result.file }}{% endif %}<br>Status: {{ grade.status }}</p>
 {% for note in result.notes %}<p class="failed">{{ note }}</p>
 {% endfor %}
-{% if comment(override) %}<p>{{ comment(override) }}</p>{% endif %}
+{% if grade.points(OVERRIDE) is none %}
+{% if grade.penalty %}<p>Late penalty: {{ grade.penalty | points }} taken off.</p>{% endif %}
+{% if grade.points(ADJUSTMENT) %}<p>Adjustment: {{ "%+g" % grade.points(ADJUSTMENT) }}.</p>{% endif %}
+{% endif %}
+{% for row in (DAYS_LATE, ADJUSTMENT, OVERRIDE) if grade.comment(row) %}<p>{{ grade.comment(row) }}</p>
+{% endfor %}
 {% if result.digest %}
 {% for name, problem in result.problems.items() %}
 <h2>{{ name }}: {{ problem.score | points }} of {{ problem.max_score | points }}</h2>
@@ -37,10 +42,10 @@ PAGE = """<!DOCTYPE html>
 </ul>
 {% endfor %}
 {% for name, most in result.written.items() %}
-<h2>{{ name }}: {{ "not yet marked, out" if grade.points(name) is none else grade.points(name) | points }}
+<h2>{{ name }}: {{ "not marked, out" if grade.points(name) is none else grade.points(name) | points }}
 of {{ most | points }}</h2>
 {% for title, text in result.work if title == name %}<pre>{{ text }}</pre>{% endfor %}
-<p>{{ comment(name) }}</p>
+<p>{{ grade.comment(name) }}</p>
 {% endfor %}
 <h2>Your cells</h2>
 {% for title, text in result.work if title not in result.written %}<p>{{ title }}</p><pre>{{ text }}</pre>
@@ -52,11 +57,10 @@ of {{ most | points }}</h2>
 
 _environment = Environment(autoescape=True, trim_blocks=True)
 _environment.filters["points"] = lambda value: f"{round(value, 2):g}"
-_page = _environment.from_string(PAGE)
+_page = _environment.from_string(
+    PAGE, {"OVERRIDE": OVERRIDE, "ADJUSTMENT": ADJUSTMENT, "DAYS_LATE": DAYS_LATE}
+)
 
 
-def feedback(student: str, grade: Grade) -> str:
-    def comment(problem: str) -> str:
-        return grade.marks.get(problem, {}).get("comment", "")
-
-    return _page.render(student=student, grade=grade, result=grade.result, comment=comment, override=OVERRIDE)
+def feedback(student: str, grade: Grade) -> bytes:
+    return _page.render(student=student, grade=grade, result=grade.result).encode(errors="replace")

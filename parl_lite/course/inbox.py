@@ -8,7 +8,7 @@ import time
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -32,6 +32,7 @@ class File:
     saved: float
     attempt: Attempt | None = None
     fault: str | None = None  # why there is no attempt
+    packed: float | None = None  # the time of the student's own zip, inside which they choose the times
 
     @property
     def path(self) -> str:
@@ -45,7 +46,7 @@ def read_inbox(submissions: Path, skip: Path) -> list[File]:
     elif not submissions.is_file():
         raise ValueError(f"there is no folder or zip called {submissions}")
     elif NOTEBOOK.search(submissions.name):
-        files = _opened((submissions.name,), 0, partial(io.FileIO, submissions))
+        files = _opened((submissions.name,), submissions.stat().st_mtime, partial(io.FileIO, submissions))
     else:
         files = _in_zip(submissions)
     found = []
@@ -109,7 +110,7 @@ def _opened(parts: tuple[str, ...], saved: float, opener: Opener, unzip: bool = 
                 inner = list(islice(_in_zip(io.BytesIO(raw), parts), LIMIT_INNER + 1))
                 if not 0 < len(inner) <= LIMIT_INNER:
                     raise BadFile(TOO_LARGE if inner else EMPTY)
-                yield from inner
+                yield from (replace(file, packed=saved) for file in inner)
             else:
                 yield File(parts, saved, read_attempt(raw))
         except Exception as error:  # each way of packing has errors of its own

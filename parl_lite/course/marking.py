@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-import threading
+import re
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,15 @@ from parl_lite.course.assignment import FORMAT, Assignment
 from parl_lite.course.attempts import LIMIT_MB, Attempt, BadFile, read_attempt
 from parl_lite.course.cells import grading, kind
 from parl_lite.course.checks import Outcome
-from parl_lite.course.supervisor import Limits, Ran, run_notebook
+from parl_lite.course.deadlines import HandedIn
+from parl_lite.course.editions import Edition
+from parl_lite.course.supervisor import Limits, Ran, Supervisor
 from parl_lite.files import open_text
 
 RAISED, EDITED, OTHER_EDITION = "a cell raised an error", "tests edited or deleted", "another class's edition"
+NO_DISK, FULL = "out of disk", re.compile(r"OSError: \[Errno 2[78]\]")  # a file too large, or no space
+
+Allowed = dict[str, list[str]]  # for each test, as in a `Link`
 
 
 class Problem(BaseModel):
@@ -42,6 +48,8 @@ class Result(BaseModel):
     tests: str = ""  # a fingerprint of those that graded it
     digest: str | None = None  # of all that was run; None if nothing was
     limits: dict[str, float] | None = None  # if a cell was stopped
+    confined: bool | None = None  # None if the student's own process reached the verdict, as in version 0.1
+    handed_in: HandedIn | None = None
     work: list[tuple[str, str]] = []  # the student's own cells, each with a title
 
     @property
@@ -76,14 +84,44 @@ def digest(assignment: Assignment, attempt: Attempt) -> str:
     return fingerprint([assignment.model_dump(), attempt.cells, attempt.about.get("edition")])
 
 
+def try_solution(edition: Edition, supervisor: Supervisor) -> Allowed:
+    """Grade the instructor's own solution, and return what each test used of the objects that it gave."""
+    assignment = edition.assignment
+    cells = {f"cell {number}": code for number, code in enumerate(edition.solution, 1)}
+    asked, usual = supervisor.limits, Limits()
+    limits = Limits(max(asked.seconds, usual.seconds), max(asked.memory_mb, usual.memory_mb))
+    apart = supervisor.run(assignment, cells, None, limits=limits)
+    if any(_share(apart, test.id) < 1 for test in assignment.tests):
+        together = supervisor.run(assignment, cells, None, trusted=True, limits=limits)
+        for test in assignment.tests:
+            if _share(apart, test.id) < _share(together, test.id):
+                failed = [f"{x.detail} {x.hint}" for x in apart.outcomes.get(test.id, []) if not x.passed]
+                cause = next(iter([*apart.errors.values(), *apart.troubles.values(), *failed]), "").strip()
+                raise ValueError(
+                    f"your solution to {assignment.name} passes {test.id} only if they share a process, "
+                    f"which a student's code may not. See 'What a test can do' in the manual. "
+                    f"The cause: {cause}"
+                )
+    return apart.used
+
+
 def mark(
-    assignment: Assignment, released: list[Any], attempt: Attempt, limits: Limits, stop: threading.Event
+    assignment: Assignment,
+    released: list[Any],
+    attempt: Attempt,
+    supervisor: Supervisor,
+    allowed: Allowed | None,
 ) -> Result:
-    ran = run_notebook(assignment, attempt.code(released), limits, stop)
+    ran = supervisor.run(assignment, attempt.code(released, assignment.answers), allowed)
     statuses = list(dict.fromkeys(ran.troubles.values()))
     notes = [f"{step}: {x}" for step, x in (ran.errors | ran.troubles).items() if step.startswith("cell ")]
-    if ran.errors:
+    if any(map(FULL.match, [*ran.errors.values(), *(x.detail for y in ran.outcomes.values() for x in y)])):
+        statuses.append(NO_DISK)
+    if not all(map(FULL.match, ran.errors.values())):
         statuses.append(RAISED)
+    for name in attempt.code_as_text(released, assignment.answers):
+        statuses.append(f"{name} is not a code cell")
+        notes.append(f"{name} holds an answer as text. It was run as code.")
     if edited := attempt.edited(released):
         statuses.append(EDITED)
         notes.append(f"Changed or deleted, so the originals were used: {', '.join(edited)}.")
@@ -99,7 +137,8 @@ def mark(
         attempts=[fingerprint(attempt.cells)],
         tests=tests_of(assignment),
         digest=digest(assignment, attempt),
-        limits=asdict(limits) if ran.troubles else None,
+        limits=asdict(ran.limits) if ran.troubles else None,
+        confined=bool(supervisor.confine),
         work=[
             (str(grading(cell).get("grade_id")) if kind(cell) == "written" else name, cell.source[:20_000])
             for name, cell in attempt.own_cells(released).items()
@@ -107,7 +146,7 @@ def mark(
     )
 
 
-def check(path: Path, limits: Limits) -> Result:
+def check(path: Path, limits: Limits, confine: list[str]) -> Result:
     """By the visible tests, as they were released: the notebook's metadata has a copy of them."""
     try:
         attempt = read_attempt(open_text(path, LIMIT_MB).read().encode())
@@ -125,7 +164,16 @@ def check(path: Path, limits: Limits) -> Result:
         new_code_cell(test.code, metadata={"nbgrader": {"grade": True, "grade_id": test.id}})
         for test in assignment.tests
     ]
-    return mark(assignment, released, attempt, limits, threading.Event())
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        Supervisor(limits, Path(folder), confine, whole=True) as supervisor,
+    ):
+        return mark(assignment, released, attempt, supervisor, None)
+
+
+def _share(ran: Ran, test: str) -> float:
+    outcomes = ran.outcomes.get(test, [])
+    return sum(x.passed for x in outcomes) / max(len(outcomes), 1)
 
 
 def _problems(assignment: Assignment, ran: Ran) -> dict[str, Problem]:
@@ -134,7 +182,7 @@ def _problems(assignment: Assignment, ran: Ran) -> dict[str, Problem]:
         problem = problems[test.problem]
         trouble = ran.troubles.get(test.id) or ran.troubles.get(test.problem)
         outcomes = ran.outcomes.get(test.id) or [Outcome(test.problem, False, f"It was stopped: {trouble}.")]
-        problem.score += test.points * sum(x.passed for x in outcomes) / len(outcomes)
+        problem.score += test.points * _share(ran, test.id)
         if test.hidden:
             problem.hidden = [x.passed for x in outcomes]
             problem.hints = list(dict.fromkeys(x.hint for x in outcomes if x.hint))

@@ -8,8 +8,12 @@ from parl_lite.course.inbox import IGNORED, NO_NOTEBOOK, UNSAFE, File
 
 # Canvas: name, "LATE" if it was, the user's id, the file's id, and the file's own name.
 CANVAS = re.compile(r"(?P<name>[^\sA-Z]+?)_(?P<late>(?i:late)_)?(?P<id>\d+)_(?P<upload>\d+)_(?P<rest>.+)")
+# With anonymous grading, a code stands for the name and the id. Older versions drop only the name.
+ANONYMOUS = re.compile(r"(?i:late_)?anon_(?!\d{5})[^\W_]{5}_\d+_.+")
+NAMELESS = re.compile(r"(?P<late>LATE_)?(?P<id>(?P<name>\d+))_(?P<upload>\d{3,})_(?P<rest>.+)")
 # Moodle, as a folder or before the file's own name: full name, and an id that is for this assignment only.
-MOODLE = re.compile(r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_(?:file|onlinetext)_?(?P<rest>.*)")
+# A group's folder looks the same, with the group's name and id. The default group has no id.
+MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_(?:file|onlinetext)_?(?P<rest>.*)")
 AGAIN = r"\((\d{1,3})\)|(?<![^\W_])(?:v|copy|attempt|try)[ _-]?(\d{1,3})(?!\d)"
 ENDINGS = re.compile(r"(?i)(\.(ipynb|txt|json|zip|pdf|html|py|docx))+$")
 GAPS = " _-.,"
@@ -20,6 +24,11 @@ class Owner:
     name: str
     canvas: str = ""  # the user's id
     moodle: str = ""  # the participant's id
+    is_group: bool = False  # in Moodle
+
+    @property
+    def from_export(self) -> bool:
+        return bool(self.canvas or self.moodle or self.is_group)
 
 
 @dataclass(frozen=True)
@@ -35,14 +44,23 @@ class Handed:
 def find_owners(files: list[File], assignments: Collection[str], zipped: bool) -> list[Handed]:
     paths = {file.parts: _without_assignments(file.parts, assignments) for file in files}
     real = [paths[file.parts] for file in files if file.fault not in (IGNORED, UNSAFE, NO_NOTEBOOK)]
+    if real and all(any(map(ANONYMOUS.fullmatch, parts)) for parts in real):
+        raise ValueError(
+            "this export is from Canvas with anonymous grading, whose codes match no gradebook. Post the "
+            "assignment's grades or switch anonymous grading off, and download the submissions again"
+        )
+    tops = {parts[0] for parts in real}
+    uploads = {found["upload"] for found in map(NAMELESS.fullmatch, tops) if found}
+    canvas = NAMELESS if zipped and real and len(uploads) == len(tops) else CANVAS
     depth = _wrappers(real, assignments, zipped)
     wrapper, label = real[0][:depth] if real else (), _shared_label([x[depth:] for x in real], assignments)
+    own_folders = _own_folders([x[depth:] for x in real], canvas)
 
     def find(file: File) -> Handed:
         parts = paths[file.parts]
         if file.fault in (IGNORED, UNSAFE):
             return Handed(file, None)
-        if found := _from_export(file, assignments):
+        if not own_folders & set(parts[depth:][:1]) and (found := _from_export(file, assignments, canvas)):
             return found
         if parts[:depth] != wrapper or len(parts) == depth:
             return Handed(file, None)
@@ -50,6 +68,17 @@ def find_owners(files: list[File], assignments: Collection[str], zipped: bool) -
         return _from_folders(file, (first if rest else first.removeprefix(label), *rest), assignments)
 
     return [find(file) for file in files]
+
+
+def _own_folders(paths: list[tuple[str, ...]], canvas: re.Pattern[str]) -> set[str]:
+    """Those of a student, and not an export. A file there is theirs, even under a classmate's name."""
+    named: dict[str, set[str]] = {}
+    for first, *rest in paths:
+        if not (MOODLE.fullmatch(first) or canvas.fullmatch(first)):
+            matches = (MOODLE.fullmatch(x) or canvas.fullmatch(x) for x in rest)
+            named.setdefault(first, set()).update(x["name"].casefold() for x in matches if x)
+    plain = {first.casefold() for first, names in named.items() if not names}
+    return {first for first, names in named.items() if names and (len(names) <= len(plain) or names & plain)}
 
 
 def _shared_label(paths: list[tuple[str, ...]], assignments: Collection[str]) -> str:
@@ -60,16 +89,17 @@ def _shared_label(paths: list[tuple[str, ...]], assignments: Collection[str]) ->
     return befores.pop() if len(befores) == 1 and len(afters) > 1 else ""
 
 
-def _from_export(file: File, assignments: Collection[str]) -> Handed | None:
+def _from_export(file: File, assignments: Collection[str], canvas: re.Pattern[str]) -> Handed | None:
     for place, part in enumerate(file.parts):
         if found := MOODLE.fullmatch(part):
-            owner, upload, late = Owner(found["name"], moodle=found["id"]), 0, False
-        elif (found := CANVAS.fullmatch(part)) and ENDINGS.search(part) and not _is_dated(found):
             owner, upload, late = (
-                Owner(found["name"], canvas=found["id"]),
-                int(found["upload"]),
-                bool(found["late"]),
+                Owner(found["name"], moodle=found["id"] or "", is_group=not found["id"]),
+                0,
+                False,
             )
+        elif (found := canvas.fullmatch(part)) and ENDINGS.search(part) and not _is_dated(found):
+            owner = Owner(found["name"], canvas=found["id"])
+            upload, late = int(found["upload"]), bool(found["late"])
         else:
             continue
         rest = [found["rest"], *file.parts[place + 1 :]]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from matplotlib.ticker import MaxNLocator
 
-from parl_lite.course.rubric import Grade
+from parl_lite.course.grades import Grade
 from parl_lite.viz.style import ORANGE, SKY, VERMILION, Figure, tidy
 
 COLOURS = {"no points": VERMILION, "some": ORANGE, "all": SKY}
@@ -14,7 +14,9 @@ COLOURS = {"no points": VERMILION, "some": ORANGE, "all": SKY}
 def missed(grades: Iterable[Grade]) -> Figure:
     """A bar for each problem, over the notebooks that could be run."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for grade in sorted((x for x in grades if x.result.digest), key=lambda x: x.result.assignment):
+    for grade in sorted(
+        (x for x in grades if x.result.digest and not x.group), key=lambda x: x.result.assignment
+    ):
         scores = {name: (x.score, x.max_score) for name, x in grade.result.problems.items()}
         by_hand = {name: (grade.points(name), most) for name, most in grade.result.written.items()}
         for name, (score, most) in (scores | by_hand).items():

@@ -1,130 +1,157 @@
-"""Marks entered by hand. `rubric.csv` is their one home: a score typed into `grades.csv` moves there."""
+"""Marks entered by hand. They live in the gradebook: a sheet can add or change one, but cannot lose one."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
 from parl_lite.course.choosing import Key
-from parl_lite.course.gradebook import Gradebook
+from parl_lite.course.gradebook import Change, Gradebook, Place
+from parl_lite.course.grades import ADJUSTMENT, DAYS_LATE, OVERRIDE, Grade
 from parl_lite.course.marking import Result
-from parl_lite.course.sheets import Row, number, read_sheet, write_sheet
+from parl_lite.course.sheets import TOTALS, Row, number, read_sheet, write_sheet
 
-RUBRIC, GRADES = "rubric.csv", "grades.csv"
+RUBRIC, GRADES, HISTORY = "rubric.csv", "grades.csv", "history.csv"
 COLUMNS = ["student", "assignment", "problem", "max_points", "points", "comment"]
-OVERRIDE = "override"  # a row whose points replace the whole score
-AWAITING, BY_HAND = "awaiting rubric", "set by hand"
-STALE = "graded with older tests"
-
-Marks = dict[tuple[str, str, str], Row]  # by student, assignment and problem
+CLEAR, INSIST = "clear", "!"
+MOST_DAYS = 1000
 
 
-@dataclass(frozen=True)
-class Grade:
-    result: Result
-    marks: dict[str, Row]  # by problem
-    stale: bool
-
-    def points(self, problem: str) -> float | None:
-        return number(self.marks.get(problem, {}).get("points", ""))
-
-    @property
-    def awaiting(self) -> bool:
-        unmarked = any(self.points(problem) is None for problem in self.result.written)
-        return unmarked and self.result.digest is not None and self.points(OVERRIDE) is None
-
-    @property
-    def score(self) -> float:
-        if (override := self.points(OVERRIDE)) is not None:
-            return override
-        return round(self.result.score + sum(self.points(x) or 0 for x in self.result.written), 2)
-
-    @property
-    def status(self) -> str:
-        by_hand = [AWAITING] * self.awaiting + [BY_HAND] * (self.points(OVERRIDE) is not None)
-        return "; ".join(self.result.statuses + [STALE] * self.stale + by_hand) or "graded"
-
-
-def read_marks(book: Gradebook) -> Marks:
-    marks: Marks = {}
-    results = book.rows()
-    for where, key, row in _rows(book, RUBRIC, ["problem", "points"]):
-        most, problem = results[key].written | {OVERRIDE: results[key].max_score}, row["problem"].casefold()
-        problem = next((x for x in most if x.casefold() == problem), problem)
-        if not _is_filled(row):
+def read_marks(book: Gradebook) -> tuple[list[Change], list[str]]:
+    """What the two sheets change, and what they would have undone."""
+    kept, earlier = book.cells, {(x.place, x.before) for x in book.record.history}
+    typed, changes, notes = _typed(book, kept), {}, []
+    for place, text in typed.items():
+        if text == kept.get(place):
             continue
-        if problem not in most:
-            raise ValueError(f"{where}: {key[1]} has no problem {problem!r}; choose from: {', '.join(most)}")
-        if row["points"]:
-            _points(where, row["points"], most[problem])
-        if marks.setdefault((*key, problem), row) != row:
-            raise ValueError(f"{where}: {key[0]} has two different rows for {problem}; delete one")
+        if text.casefold() == CLEAR:
+            changes[place] = ""
+        elif (place, text) not in earlier:
+            changes[place] = (
+                text.removesuffix(INSIST) if place[3] == "points" or (place, text[:-1]) in earlier else text
+            )
+        else:
+            notes.append(
+                f"{RUBRIC}: {_said(place)} was once {text!r}, so this may be an old copy, and it stays "
+                f"{kept[place]!r}. To go back, type {text + INSIST!r}"
+            )
+    changes |= _typed_scores(book, kept | changes)
+    if lacking := [place for place, text in kept.items() if text and place not in typed | changes]:
+        named = "; ".join(map(_said, lacking[:3])) + f"; and {len(lacking) - 3} more" * (len(lacking) > 3)
+        notes.append(
+            f"{RUBRIC}: it lacked {named}. They are kept, and are back in it. To remove one, type {CLEAR!r}"
+        )
+    made = [
+        Change(place=x, before=kept.get(x, ""), after=y) for x, y in changes.items() if y != kept.get(x, "")
+    ]
+    return made, notes
 
-    for where, key, row in _rows(book, GRADES, ["score"]):
-        shown = book.record.shown.get(key[0], {}).get(key[1], [])
-        if row["score"] and number(row["score"]) not in shown:
-            score = _points(where, row["score"], results[key].max_score)
-            if score in book.record.once_shown.get(key[0], {}).get(key[1], []):
-                raise ValueError(
-                    f"{where}: {score:g} is an earlier score of {key[0]}, so this may be an old copy of the "
-                    f"sheet. Clear that cell; if you do mean it, put it in the {OVERRIDE} row of {RUBRIC}"
-                )
-            mark = marks.setdefault((*key, OVERRIDE), {})
-            if number(mark.get("points", "")) not in (None, score, *shown):
-                raise ValueError(f"{where}: {RUBRIC} gives {key[0]} another score by hand; make them agree")
-            mark["points"] = row["score"]
-    return marks
 
-
-def write_grades(book: Gradebook) -> dict[Key, Grade]:
-    """Read the marks, and write both sheets. Whenever this is killed, no mark is lost or invented."""
-    marks, grades = read_marks(book), {}
-    added = list(dict.fromkeys(x for row in marks.values() for x in row if x not in COLUMNS))
-    sheet: list[list[object]] = [[*COLUMNS, *added]]
-    for key, result in book.rows().items():
-        most = result.written | {OVERRIDE: result.max_score}
-        stale = result.digest is not None and result.tests != book.record.tests[key[1]]
-        grades[key] = grade = Grade(result, {x: marks[*key, x] for x in most if (*key, x) in marks}, stale)
-        for problem, points in most.items():
-            if result.digest or problem == OVERRIDE or problem in grade.marks:
-                typed = [grade.marks.get(problem, {}).get(x, "") for x in ["comment", *added]]
-                sheet.append([*key, problem, points, grade.points(problem), *typed])
-        book.record.shown.setdefault(key[0], {}).setdefault(key[1], []).append(round(grade.score, 4))
-    write_sheet(book.folder / RUBRIC, sheet, for_excel=True)
+def write_grades(book: Gradebook, grades: Mapping[Key, Grade]) -> None:
+    """The gradebook is saved first, so that whenever this is killed, no mark is lost or invented."""
+    for (student, name), grade in grades.items():
+        book.record.shown.setdefault(student, {}).setdefault(name, []).append(round(grade.score, 4))
     book.save()
-
+    write_sheet(book.folder / RUBRIC, _rubric(book, grades), for_excel=True)
     rows = [[*key, x.score, x.result.max_score, x.status] for key, x in grades.items()]
     write_sheet(book.folder / GRADES, [["student", "assignment", "score", "max_score", "status"], *rows])
+    history = [
+        [x.time, *x.place, *(_cell(x.place[3], y) for y in (x.before, x.after))] for x in book.record.history
+    ]
+    write_sheet(book.folder / HISTORY, [["time", *COLUMNS[:3], "column", "before", "after"], *history], True)
     for student, name in grades:
         shown, once = book.record.shown[student], book.record.once_shown.setdefault(student, {})
         shown[name], once[name] = shown[name][-1:], sorted({*once.get(name, []), *shown[name]})
     book.save()
-    return grades
 
 
-def _is_filled(row: Row) -> bool:
-    return any(value for column, value in row.items() if column not in COLUMNS[:4])
+def _rubric(book: Gradebook, grades: Mapping[Key, Grade]) -> Iterator[list[object]]:
+    columns = list(dict.fromkeys([*COLUMNS, *(place[3] for place, text in book.cells.items() if text)]))
+    yield [*columns]
+    for key, grade in grades.items():
+        marks, most = book.marks(key), grade.result.written | {OVERRIDE: grade.result.max_score}
+        problems = [
+            *(grade.result.written if grade.has_work and not grade.group else []),
+            OVERRIDE,
+            ADJUSTMENT,
+        ]
+        is_late = grade.days_late != 0 and grade.deadline.late.share(1) > 0
+        for problem in dict.fromkeys([*problems, *[DAYS_LATE] * is_late, *marks]):
+            typed = (_cell(x, marks.get(problem, {}).get(x, "")) for x in columns[4:])
+            yield [*key, problem, most.get(problem), *typed]
 
 
-def _rows(book: Gradebook, name: str, columns: list[str]) -> list[tuple[str, Key, Row]]:
-    path: Path = book.folder / name
-    if not path.exists():
-        return []
-    needed, results, found = ["student", "assignment", *columns], book.rows(), []
-    for line, row in read_sheet(
-        path, lambda names: {*needed} <= {*names}, f"the columns {', '.join(needed)}"
-    ):
+def _cell(column: str, text: str) -> object:
+    return number(text) if column == "points" else text
+
+
+def _said(place: Place) -> str:
+    return f"the {place[3]} of {place[0]} for {place[2]} in {place[1]}"
+
+
+def _typed(book: Gradebook, kept: Mapping[Place, str]) -> dict[Place, str]:
+    typed: dict[Place, str] = {}
+    for where, key, result, row in _rows(book, RUBRIC, ["problem", "points"]):
+        ranges = _ranges(result)
+        problem = next((x for x in ranges if x.casefold() == row["problem"].casefold()), row["problem"])
+        for column, text in row.items():
+            place = (*key, problem, column)
+            if column in COLUMNS[:4] or not text:
+                continue
+            if problem not in ranges and place not in kept:
+                choices = ", ".join(ranges)
+                raise ValueError(f"{where}: {key[1]} has no problem {problem!r}; choose from: {choices}")
+            if column == "points" and text.casefold() != CLEAR and problem in ranges:
+                points = _points(where, text.removesuffix(INSIST), *ranges[problem])
+                if problem == DAYS_LATE and not float(points).is_integer():
+                    raise ValueError(f"{where}: {text!r} is not a whole number of days")
+                text = points + INSIST * text.endswith(INSIST)
+            if typed.setdefault(place, text) != text:
+                raise ValueError(f"{where}: {key[0]} has two different rows for {problem}; delete one")
+    return typed
+
+
+def _typed_scores(book: Gradebook, marks: Mapping[Place, str]) -> dict[Place, str]:
+    """A score typed into the sheet of grades is an override."""
+    typed = {}
+    for where, key, result, row in _rows(book, GRADES, ["score"]):
+        shown, place = book.record.shown.get(key[0], {}).get(key[1], []), (*key, OVERRIDE, "points")
+        if row["score"] and number(row["score"]) not in shown:
+            score = typed[place] = _points(where, row["score"], 0, result.max_score)
+            if float(score) in book.record.once_shown.get(key[0], {}).get(key[1], []):
+                raise ValueError(
+                    f"{where}: {score} is an earlier score of {key[0]}, so this may be an old copy of the "
+                    f"sheet. Clear that cell; if you do mean it, put it in the {OVERRIDE} row of {RUBRIC}"
+                )
+            if number(marks.get(place, "")) not in (None, float(score), *shown):
+                raise ValueError(f"{where}: {RUBRIC} gives {key[0]} another score by hand; make them agree")
+    return typed
+
+
+def _ranges(result: Result) -> dict[str, tuple[float, float]]:
+    most = result.max_score
+    others = {OVERRIDE: (0, most), ADJUSTMENT: (-most, most), DAYS_LATE: (0, MOST_DAYS)}
+    return others | {problem: (0, points) for problem, points in result.written.items()}
+
+
+def _rows(book: Gradebook, name: str, columns: list[str]) -> Iterator[tuple[str, Key, Result, Row]]:
+    path = book.folder / name
+    if not path.exists() or not path.stat().st_size:
+        return
+    needed, results = ["student", "assignment", *columns], book.rows()
+    sheet = read_sheet(path, lambda names: {*needed} <= {*names}, f"the columns {', '.join(needed)}")
+    for line, row in sheet.rows:
         key = book.people.spelt(row["student"]) or "", row["assignment"]
         key = next((x for x in (key, (key[0], key[1].casefold())) if x in results), key)
+        labels = [row[x] for x in needed[:-1]]
+        is_total = not key[0] and (not any(labels) or any(map(TOTALS.fullmatch, labels)))
         if key in results:
-            found.append((f"{path}, line {line}", key, row))
-        elif row[columns[-1]] or row.get("comment"):
+            yield f"{path}, line {line}", key, results[key], row
+        elif (row[columns[-1]] or row.get("comment")) and not is_total:
             raise ValueError(
                 f"{path}, line {line}: {row['student']!r} has no grade for {row['assignment']!r}"
             )
-    return found
 
 
-def _points(where: str, text: str, most: float) -> float:
+def _points(where: str, text: str, least: float, most: float) -> str:
     points = number(text)
-    if points is None or points > most:
-        raise ValueError(f"{where}: {text!r} is not a number of points from 0 to {most:g}")
-    return points
+    if points is None or not least <= points <= most:
+        raise ValueError(f"{where}: {text!r} is not a number of points from {least:g} to {most:g}")
+    return f"{round(points, 4):g}"

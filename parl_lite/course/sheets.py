@@ -5,13 +5,21 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from parl_lite.files import open_text, write_atomically
 from parl_lite.tables import FORMULA, as_text
 
 LIMIT_MB, HEADER_WITHIN = 20, 20
 
-Row = dict[str, str]
+TOTALS = re.compile(r"(?i)(grand |class |sub)?(totals?|sum|average|mean|median|count)( \w+)?:?")
+
+Row = dict[str, str]  # by heading in lower case
+
+
+class Sheet(NamedTuple):
+    headings: Row  # as they were written
+    rows: list[tuple[int, Row]]  # each with its line number
 
 
 def write_sheet(path: Path, rows: Iterable[Sequence[object]], for_excel: bool = False) -> None:
@@ -21,10 +29,7 @@ def write_sheet(path: Path, rows: Iterable[Sequence[object]], for_excel: bool = 
     write_atomically(path, text.getvalue().encode("utf-8-sig" if for_excel else "utf-8"))
 
 
-def read_sheet(
-    path: Path, is_header: Callable[[Collection[str]], bool], wanted: str
-) -> list[tuple[int, Row]]:
-    """The rows under the header, by heading in lower case, each with its line number."""
+def read_sheet(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Sheet:
     text = open_text(path, LIMIT_MB).read()
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter)
@@ -35,13 +40,15 @@ def read_sheet(
         for place, (_, header) in enumerate(rows[:HEADER_WITHIN]):
             names = [" ".join(x.casefold().split()) for x in header]
             if is_header(names):
-                return [(line, _row(path, line, names, x)) for line, x in rows[place + 1 :] if any(x)]
+                below = [(line, _row(path, line, names, x)) for line, x in rows[place + 1 :] if any(x)]
+                return Sheet(dict(zip(names, header, strict=True)), below)
     raise ValueError(f"{path} needs a header row with {wanted}")
 
 
 def number(text: str) -> float | None:
-    """With a decimal point or comma."""
-    return float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d*)?|[.,]\d+", text) else None
+    """With a decimal point or comma, and perhaps a sign or an exponent."""
+    text = text.replace(",", ".").replace("−", "-").replace("–", "-")
+    return float(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", text) else None
 
 
 def _row(path: Path, line: int, names: list[str], cells: list[str]) -> Row:
@@ -57,7 +64,7 @@ def _row(path: Path, line: int, names: list[str], cells: list[str]) -> Row:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{round(value, 4):g}"
-    return value if value == "-" else as_text(value)
+    return as_text(value)
 
 
 def _text(cell: str) -> str:

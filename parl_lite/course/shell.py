@@ -1,27 +1,20 @@
-"""The process in which one notebook runs. It reads a job, and writes a line to a file after each cell.
+"""The student's process. It runs their cells, and then their answers on whatever inputs it is sent.
 
-The student's cells and our tests have a namespace each, and only the answers pass from the one to the other.
-So a student's `max = 3` cannot break a test, and a test's inputs are not among the student's variables.
+It never holds a test, an expected value or a score, so nothing that it does to itself earns a point.
 """
 
-import faulthandler
-import json
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from parl_lite.course.assignment import Assignment, Test
-from parl_lite.course.checks import Checks, ChecksFailed, Outcome
+from parl_lite.course.checks import ChecksFailed
+from parl_lite.course.link import Closed, Link
+from parl_lite.course.watching import WATCH
 
-EVENTS = "events.jsonl"
-GRACE = 10  # seconds past a cell's limit, after which this process ends itself
+MOST_TASKS, MOST_FILES = 256, 256  # processes and threads; files open in each
 
 
 class QuietShell(InteractiveShell):
@@ -34,83 +27,51 @@ class QuietShell(InteractiveShell):
         return None, "agg"
 
 
-def given_names(assignment: Assignment) -> dict[str, Any]:
-    names: dict[str, Any] = {"__name__": "__main__"}
-    for code in assignment.givens:
-        exec(code, names)
-    return names
+class Notebook:
+    def __init__(self, link: Link) -> None:
+        self.link, self.shell = link, QuietShell.instance()
 
+    def start(self, givens: list[str]) -> None:
+        self.shell.reset()
+        for code in givens:
+            exec(code, self.shell.user_ns)
+        self.link.learn_classes(self.shell.user_ns)
 
-def run_test(assignment: Assignment, test: Test, names: dict[str, Any]) -> list[Outcome]:
-    Checks.latest = []
-    try:
-        exec(assignment.secrets if test.hidden else "", names)
-        exec(test.code, names)
-    except ChecksFailed:
-        pass
-    except MemoryError:
-        raise
-    except (Exception, SystemExit) as error:
-        return [Outcome(test.problem, False, "The test stopped at an error.", repr(error)[:300])]
-    return Checks.latest or [Outcome(test.problem, True)]  # a cell of plain asserts is one check
-
-
-def events(
-    assignment: Assignment, cells: dict[str, str], limits: dict[str, float]
-) -> Iterator[dict[str, Any]]:
-    """`limits` has the seconds for each cell and test that is to be run. Hidden tests come last."""
-    shell, ours, output = QuietShell.instance(), given_names(assignment), os.dup(1)
-    for code in assignment.givens:
-        exec(code, shell.user_ns)
-
-    def start(step: str) -> dict[str, Any]:
-        faulthandler.dump_traceback_later(limits[step] + GRACE, exit=True)  # works inside a call into C, too
-        os.ftruncate(output, 0)  # so that each step is judged on its own
-        return {"started": step}
-
-    for step in (step for step in cells if step in limits):
-        yield start(step)
-        result = shell.run_cell(cells[step], silent=True)
+    def run_cell(self, code: str) -> str | None:
+        """The error that it raised, if any. An interrupt says that time is up, and is heeded only in here."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            result = self.shell.run_cell(code, silent=True)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
         error = result.error_before_exec or result.error_in_exec
         if isinstance(error, MemoryError):
             raise error
-        raised = error is not None and not isinstance(
-            error, NotImplementedError | ChecksFailed | KeyboardInterrupt
-        )
-        yield {"ended": step, "error": f"{type(error).__name__}: {str(error)[:300]}" if raised else None}
+        expected = error is None or isinstance(error, NotImplementedError | ChecksFailed | KeyboardInterrupt)
+        return None if expected else f"{type(error).__name__}: {error}"
 
-    ours |= {name: shell.user_ns[name] for name in assignment.answers if name in shell.user_ns}
-    stopped = set()
-    for test in assignment.tests:
-        if test.id in limits and test.problem not in stopped:
-            yield start(test.id)
-            try:
-                outcomes = run_test(assignment, test, ours)
-            except KeyboardInterrupt:
-                stopped.add(test.problem)
-            else:
-                yield {"ended": test.id, "outcomes": [asdict(x) for x in outcomes]}
-    yield {"finished": True}
+    def answer(self, name: str) -> Any:
+        return self.shell.user_ns[name]
 
 
 def main() -> None:
-    grader = os.fdopen(os.dup(0), encoding="utf-8")
+    link = Link(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), is_examiner=False)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # `input()` fails at once
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader says that time is up
-    job = json.loads(grader.readline())
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.argv[1:]:  # in the sandbox, where these limits concern nobody else
+        import resource
 
-    def end_with_the_grader() -> None:
-        os.read(grader.fileno(), 1)
-        os._exit(1)
-
-    threading.Thread(target=end_with_the_grader, daemon=True).start()
-    with Path(sys.argv[1], EVENTS).open("a", buffering=1, encoding="utf-8") as file:
-        try:
-            for event in events(Assignment(**job["assignment"]), job["cells"], job["limits"]):
-                file.write(json.dumps(event) + "\n")
-        except MemoryError:
-            file.write('{"memory": true}\n')
-    os._exit(0)  # without waiting for the student's threads
+        resource.setrlimit(resource.RLIMIT_NPROC, (MOST_TASKS, MOST_TASKS))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]), int(sys.argv[1])))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    link.name_of(Notebook(link))  # the first name, which the examiner knows
+    sys.addaudithook(WATCH.refuse_to_look_away)
+    try:
+        link.serve_for_ever()
+    except Closed:
+        os._exit(0)  # without waiting for the student's threads
 
 
 if __name__ == "__main__":

@@ -9,18 +9,12 @@ from typing import Any
 
 import jupytext
 
-from parl_lite.course.assignment import FORMAT
 from parl_lite.course.cells import HIDDEN, HIDDEN_MARK, grading, kind
-from parl_lite.files import notebooks, open_text, read_toml
+from parl_lite.course.settings import SETTINGS, TEMPLATE, Settings, read_settings
+from parl_lite.experiments.settings import unknown
+from parl_lite.files import notebooks, open_text
 
-SETTINGS = "course.toml"
 PUBLIC_SEED = "public"
-TEMPLATE = """format = {format}
-
-# Keep this private, and do not change it once you have released. It picks the problems' constants and the
-# hidden tests' inputs. The solutions in this folder are public: they come with parl-lite.
-seed = "{seed}"
-"""
 
 
 @dataclass(frozen=True)
@@ -53,11 +47,14 @@ class Source:
 
 def find_sources(folder: Path | None) -> dict[str, Source]:
     """With no folder, the package's own, in the public edition."""
-    seed = PUBLIC_SEED if folder is None else _class_seed(folder / SETTINGS)
+    settings = read_settings(folder) if folder else Settings(seed=PUBLIC_SEED)
     paths = sorted((folder or notebooks("assignments")).glob("[!.]*.py"))
     if not paths:
         raise ValueError(f"{folder} holds no assignment: each is a file NAME.py")
-    return {path.stem: Source(path, seed) for path in paths}
+    sources = {path.stem: Source(path, str(settings.seed)) for path in paths}
+    if strays := settings.assignments.keys() - sources.keys():
+        raise ValueError(f"{SETTINGS}: {unknown('assignment', min(strays), sources)}")
+    return sources
 
 
 def init(out: Path) -> list[str]:
@@ -67,25 +64,12 @@ def init(out: Path) -> list[str]:
     sources = find_sources(None)
     for source in sources.values():
         shutil.copyfile(source.path, out / source.path.name)
-    (out / SETTINGS).write_text(TEMPLATE.format(format=FORMAT, seed=secrets.token_hex(16)), "utf-8")
+    (out / SETTINGS).write_text(TEMPLATE.format(seed=secrets.token_hex(16)), "utf-8")
     return list(sources)
 
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
-
-
-def _class_seed(path: Path) -> str:
-    if not path.is_file():
-        raise ValueError(f"{path.parent} has no {SETTINGS}: make the sources with parl-lite course init")
-    settings = read_toml(path)
-    if settings.get("format", FORMAT) != FORMAT:
-        raise ValueError(
-            f"{path} has format {settings['format']}, and this version of parl-lite reads {FORMAT}"
-        )
-    if type(settings.get("seed")) not in (str, int) or settings["seed"] == "":
-        raise ValueError(f'{path} needs a line such as: seed = "some long private text"')
-    return str(settings["seed"])
 
 
 def _fault(cells: list[Any]) -> str | None:

@@ -4,17 +4,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
 from pydantic import BaseModel
 
 from parl_lite.course.owners import Owner
-from parl_lite.course.sheets import Row, read_sheet
 from parl_lite.tables import printable
-
-NAMES = ("student", "full name", "name")
-SURNAMES = ("last name", "surname")
-IDS = ("sis user id", "id number", "student id")
 
 
 class Student(BaseModel):
@@ -26,14 +20,15 @@ class Student(BaseModel):
     email: str = ""
     moodle: dict[str, str] = {}  # the participant's id, for each assignment
     aliases: list[str] = []  # from the roster
+    is_group: bool = False
 
 
 class Class(BaseModel):
     students: dict[str, Student] = {}  # by the name that the sheets use
 
-    def enrol(self, roster: list[Student]) -> None:
-        """Give those who are here the roster's ids, and add the rest."""
-        spellings = Counter(alias for entry in roster for alias in entry.aliases)
+    def enrol(self, roster: list[Student]) -> list[str]:
+        """Give those who are here the roster's ids, add the rest, and return the label of each."""
+        spellings, labels = Counter(alias for entry in roster for alias in entry.aliases), []
         for entry in roster:
             label = (
                 self._only(x for x, y in self.students.items() if entry.canvas and y.canvas == entry.canvas)
@@ -42,16 +37,18 @@ class Class(BaseModel):
                 or self._only(
                     x
                     for x, y in self.students.items()
-                    if _loose(y.name) in entry.aliases
-                    and spellings[_loose(y.name)] == 1
+                    if loose(y.name) in entry.aliases
+                    and spellings[loose(y.name)] == 1
                     and not (y.canvas and entry.canvas)
                     and not (y.aliases and y.id and entry.id)
                 )
-                or self._add(entry, entry.id or entry.canvas or entry.email)
+                or self._add(entry, entry.id or entry.canvas or entry.email or entry.login or "2")
             )
             self.students[label] = self.students[label].model_copy(
                 update=entry.model_dump(exclude_defaults=True)
             )
+            labels.append(label)
+        return labels
 
     def labels(self, owners: Collection[Owner], assignment: str) -> dict[Owner, str]:
         """Each owner's name in the sheets. Namesakes are told apart by their ids."""
@@ -64,6 +61,7 @@ class Class(BaseModel):
                 taken = any(self._answers_to(x, owner) for x in known.values())
                 label = self._label(owner, bool(owner.moodle) and (namesakes[owner.name] > 1 or taken), names)
             labels[owner] = label
+            self.students[label].is_group = owner.is_group and not self.students[label].aliases
         return labels
 
     def spelt(self, text: str) -> str | None:
@@ -73,10 +71,15 @@ class Class(BaseModel):
             return text
         return self._only(x for x in self.students if x.casefold().lstrip("0") == text.casefold().lstrip("0"))
 
+    def find(self, text: str) -> str | None:
+        """The student whom an instructor means by a name, an id, a login or an address."""
+        names = {x: {loose(x), loose(y.id), y.canvas, *y.aliases} for x, y in self.students.items()}
+        return self.spelt(text) or self._only(x for x in names if loose(text) in names[x] - {""})
+
     def _answers_to(self, label: str, owner: Owner) -> bool:
         student = self.students[label]
-        return _loose(owner.name) in (
-            _loose(student.name.removesuffix(f" ({owner.moodle})")),
+        return loose(owner.name) in (
+            loose(student.name.removesuffix(f" ({owner.moodle})")),
             *student.aliases,
         )
 
@@ -88,12 +91,10 @@ class Class(BaseModel):
         label = (
             self._only(x for x, y in everyone if owner.canvas and y.canvas == owner.canvas)
             or self._only(x for x, y in free if x == name and not y.aliases)
-            or self._only(x for x, y in free if _loose(name) in y.aliases)
+            or self._only(x for x, y in free if loose(name) in y.aliases)
             or self._only(x for x, y in free if y.name == name and not y.aliases)
             or self._only(x for x, y in free if y.name.casefold() == name.casefold() and y.name not in names)
-            or self._add(
-                Student(name=name, id="" if owner.canvas or owner.moodle else name), owner.canvas or "?"
-            )
+            or self._add(Student(name=name, id="" if owner.from_export else name), owner.canvas or "?")
         )
         self.students[label].canvas = owner.canvas or self.students[label].canvas
         return label
@@ -115,50 +116,6 @@ class Class(BaseModel):
         return found[0] if len(found) == 1 else None
 
 
-def read_roster(path: Path) -> list[Student]:
-    """A gradebook exported from Canvas or Moodle, or any sheet with the columns `student` and `id`."""
-
-    def is_header(names: Collection[str]) -> bool:
-        return bool({*NAMES, *SURNAMES} & {*names} and {"id", "email address", *IDS} & {*names})
-
-    roster: dict[tuple[str, ...], Student] = {}
-    for line, row in read_sheet(path, is_header, "the columns student and id"):
-        student = _listed(row)
-        ids = (student.id, student.canvas, student.login, student.email)
-        if not any(ids) and student.name.casefold() in ("", "points possible"):
-            continue  # Canvas puts such rows under its header
-        if not student.name or not any(ids):
-            raise ValueError(f"{path}, line {line}: a student needs a name and an id")
-        if re.fullmatch(r"\d[.,]\d+E\+\d+", student.id):
-            raise ValueError(f"{path}, line {line}: a spreadsheet has rounded the id to {student.id}")
-        if roster.setdefault(ids, student).name != student.name:
-            raise ValueError(f"{path}, line {line}: {student.name} has the id of {roster[ids].name}")
-    if not roster:
-        raise ValueError(f"{path} lists no students")
-    return list(roster.values())
-
-
-def _listed(row: Row) -> Student:
-    def first(*headings: str) -> str:
-        text = " ".join(next((row[x] for x in headings if row.get(x)), "").split())
-        return printable(re.sub(r"^(\d+)[.,]0+$", r"\1", text))  # a spreadsheet may write the id 12 as 12.0
-
-    name = unicodedata.normalize("NFC", first(*NAMES) or f"{first('first name')} {first(*SURNAMES)}".strip())
-    from_canvas = "sis login id" in row or "sis user id" in row
-    student = Student(
-        name=name,
-        id=first(*IDS) if from_canvas else first(*IDS, "id"),
-        canvas=first("id") if from_canvas else "",
-        login=first("sis login id", "username"),
-        email=first("email address", "email"),
-    )
-    words = name.replace(",", " ").split()
-    orders = [" ".join(words[i:] + words[:i]) for i in range(len(words))]  # the surname first, or last
-    others = [student.id, student.login, student.email, student.email.partition("@")[0]]
-    student.aliases = sorted({_loose(x) for x in orders + others} - {""})
-    return student
-
-
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
     """Without accents, capitals or gaps."""
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())

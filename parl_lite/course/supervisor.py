@@ -1,33 +1,36 @@
-"""Running a notebook in a process of its own, within limits. A cell that kills it is left out of a new try.
-
-This guards against accidents. It is no sandbox: the code has all the rights of whoever grades.
-"""
+"""Keeping a notebook within its limits. A step that breaks one is stopped, and left out of a new try."""
 
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from parl_lite.course import sandbox
 from parl_lite.course.assignment import Assignment
 from parl_lite.course.cells import HIDDEN
 from parl_lite.course.checks import Outcome
-from parl_lite.course.shell import EVENTS
+from parl_lite.course.examiner import CRASHED, INTERRUPT, NO_MEMORY, kill_descendants
 
-TIMED_OUT, CRASHED, NO_MEMORY, FLOODED = "timed out", "crashed", "out of memory", "too much output"
+TIMED_OUT, CROWDED = "timed out", "too many processes"
 SLOW = 10  # times the limit, for a test that trains
+ALL_CELLS = 30  # times the limit, for all of a student's cells and every new try
 STARTING = 300  # seconds for the imports, before any of the student's code
 PATIENCE = 3  # seconds from interrupting a cell to killing it
-OUTPUT_MB = 20
+MOST_PROCESSES = 64
+LOOK_EVERY = 0.05  # seconds
+
+EXAMINER, SHELL = ([sys.executable, "-P", "-m", f"parl_lite.course.{name}"] for name in ("examiner", "shell"))
 
 
 @dataclass(frozen=True)
@@ -40,127 +43,189 @@ class Limits:
 class Ran:
     """By step, which is the name of a student's cell or the id of a test."""
 
+    limits: Limits
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     troubles: dict[str, str] = field(default_factory=dict)
+    used: dict[str, list[str]] = field(default_factory=dict)  # on the student's objects, as in a `Link`
+    seconds_left: float = 0  # for the student's cells
 
 
-def run_notebook(assignment: Assignment, cells: dict[str, str], limits: Limits, stop: threading.Event) -> Ran:
-    ran = Ran()
-    steps = dict.fromkeys(cells, limits.seconds)
-    steps |= {test.id: limits.seconds * (SLOW if test.slow else 1) for test in assignment.tests}
-    while True:
-        with _process({"assignment": assignment.model_dump(), "cells": cells, "limits": steps}) as started:
-            fatal = _watch(*started, ran, cells, steps, limits, stop)
-        if fatal is None:
-            return ran
-        # Visible tests run again, since a hidden one may use what they define.
-        over = {
-            fatal,
-            *(x for x in ran.outcomes if x.endswith(HIDDEN)),
-            *(ran.troubles.keys() - cells.keys()),
-        }
-        steps = {x: seconds for x, seconds in steps.items() if not {x, x.removesuffix(HIDDEN)} & over}
+def _in_memory_files(pid: int) -> int:
+    """A process can fill memory through files that have no folder, and Linux does not count those."""
+    with contextlib.suppress(OSError):
+        files = [x for x in Path(f"/proc/{pid}/fd").iterdir() if str(x.readlink()).startswith("/memfd:")]
+        return sum(x.stat().st_blocks * 512 for x in files)
+    return 0
 
 
-@contextlib.contextmanager
-def _process(job: dict[str, object]) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
-    settings = {"MPLBACKEND": "agg", "OMP_NUM_THREADS": "1", "PYTHONUTF8": "1", "CUDA_VISIBLE_DEVICES": ""}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        (folder / "work").mkdir()
-        (folder / EVENTS).touch()
-        with (folder / "output").open("ab") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "parl_lite.course.shell", name],
-                cwd=folder / "work",
-                env=os.environ | settings | {"IPYTHONDIR": name},
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # out of the reach of the grader's Ctrl-C
-            )
-        assert process.stdin is not None
+class Examiner:
+    """The grader's end of an examiner's process."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], folder: Path) -> None:
+        self.process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+            start_new_session=True,  # out of the reach of the grader's Ctrl-C
+        )
+        self.events: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def tell(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # its end will be noticed
+            print(line, file=self.process.stdin, flush=True)
+
+    def load(self) -> tuple[int, int]:
+        """How many processes it and the student have, and their bytes of memory."""
+        family, memory = [], 0
+        with contextlib.suppress(psutil.Error):
+            family = [
+                psutil.Process(self.process.pid),
+                *psutil.Process(self.process.pid).children(recursive=True),
+            ]
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                memory += member.memory_info().rss + _in_memory_files(member.pid)
+        return len(family), memory
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.Error, OSError):
+            kill_descendants(psutil.Process(self.process.pid))
+            if os.name == "posix":
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.wait()
+        with contextlib.suppress(OSError):
+            assert self.process.stdin is not None
+            self.process.stdin.close()
+
+    def _listen(self) -> None:
+        assert self.process.stdout is not None
+        with self.process.stdout, contextlib.suppress(ValueError):  # a last line that was cut short
+            for line in self.process.stdout:
+                self.events.put(json.loads(line))
+        self.events.put({"trouble": CRASHED})
+
+
+class Supervisor(contextlib.AbstractContextManager["Supervisor"]):
+    """Runs notebooks, from several threads at once. An examiner that ends one well takes the next.
+
+    `confine` is a sandbox's command, or empty for none. It goes round the student's process, or with
+    `whole` round the examiner too, for tests that come from the student's own file.
+    """
+
+    def __init__(self, limits: Limits, folder: Path, confine: list[str], whole: bool = False) -> None:
+        self.limits, self.folder, self.confine, self.whole = limits, folder, confine, whole
+        self.stop = threading.Event()
+        self._idle: dict[str, queue.SimpleQueue[Examiner]] = {}  # by assignment, whose cells may set anything
+
+    def __exit__(self, *_: object) -> None:
+        for idle in self._idle.values():
+            while not idle.empty():
+                idle.get().kill()
+
+    def run(
+        self,
+        assignment: Assignment,
+        cells: dict[str, str],
+        allowed: dict[str, list[str]] | None,
+        trusted: bool = False,
+        limits: Limits | None = None,
+    ) -> Ran:
+        """`allowed` is as in a `Link`, for each test. `trusted` cells run in the tests' own process."""
+        limits = limits or self.limits
+        seconds = limits.seconds
+        ran, steps = Ran(limits, seconds_left=seconds * ALL_CELLS), dict.fromkeys(cells, seconds)
+        steps |= {test.id: seconds * (SLOW if test.slow else 1) for test in assignment.tests}
+        job: dict[str, Any] = {"assignment": assignment.model_dump(), "cells": cells, "allowed": allowed}
+        job |= {"command": None if trusted else SHELL, "environment": None}
+        if self.confine and not trusted:
+            confined = [*([] if self.whole else self.confine), *SHELL, str(sandbox.SCRATCH_MB * 10**6)]
+            job |= {"command": confined, "environment": sandbox.environment()}
+        while (fatal := self._try(assignment.name, job, steps, ran)) is not None:
+            if ran.seconds_left <= 0:
+                ran.troubles |= {x.id: TIMED_OUT for x in assignment.tests if x.id not in ran.outcomes}
+                break
+            # Visible tests run again, since a hidden one may use what they define.
+            over = {fatal, *(x for x in ran.outcomes if x.endswith(HIDDEN))}
+            steps = {x: seconds for x, seconds in steps.items() if not {x, x.removesuffix(HIDDEN)} & over}
+        return ran
+
+    def _try(self, name: str, job: dict[str, Any], steps: dict[str, float], ran: Ran) -> str | None:
+        idle = self._idle.setdefault(name, queue.SimpleQueue())
         try:
-            with contextlib.suppress(BrokenPipeError):
-                process.stdin.write(json.dumps(job).encode() + b"\n")
-                process.stdin.flush()
-            yield process, folder
+            examiner = idle.get_nowait()
+        except queue.Empty:
+            examiner = self._new_examiner()
+        fatal: str | None = ""
+        try:
+            examiner.tell(json.dumps(job | {"steps": list(steps)}))
+            fatal = self._watch(examiner, job["cells"], steps, ran)
         finally:
-            _kill(process)
+            if fatal is None:
+                idle.put(examiner)
+            else:
+                examiner.kill()
+        return fatal
 
+    def _new_examiner(self) -> Examiner:
+        if self.whole and self.confine:
+            return Examiner([*self.confine, *EXAMINER], sandbox.environment(), self.folder)
+        folder = tempfile.mkdtemp(dir=self.folder.absolute())
+        here = dict.fromkeys(("IPYTHONDIR", "TMPDIR"), folder)
+        return Examiner(EXAMINER, os.environ | sandbox.SETTINGS | here, Path(folder))
 
-def _watch(
-    process: subprocess.Popen[bytes],
-    folder: Path,
-    ran: Ran,
-    cells: dict[str, str],
-    steps: dict[str, float],
-    limits: Limits,
-    stop: threading.Event,
-) -> str | None:
-    """Follow the process to its end, and return the step that killed it, if one did."""
-    step, deadline, interrupted = None, time.monotonic() + STARTING, False
-    with (folder / EVENTS).open("rb") as log:
-        while not stop.wait(0.03):
-            # Measured before reading, so that a step is never blamed for the one before it.
-            trouble = _trouble(process, folder, limits)
-            lines = log.readlines()
-            if lines and not lines[-1].endswith(b"\n"):
-                log.seek(-len(lines.pop()), os.SEEK_CUR)
-            for event in map(json.loads, lines):
-                if "finished" in event:
-                    return None
-                if "started" in event:
-                    step, interrupted, trouble = event["started"], False, None
-                    # Each stopped cell halves the time of the next, so that many cannot hold the class up.
-                    halvings = min(len(ran.troubles), 4) if step in cells else 0
-                    deadline = time.monotonic() + steps[step] / 2**halvings
-                elif "memory" in event:
-                    trouble = NO_MEMORY
-                elif "outcomes" in event:
-                    ran.outcomes.setdefault(event["ended"], [Outcome(**x) for x in event["outcomes"]])
-                elif event["error"]:
-                    ran.errors[event["ended"]] = event["error"]
+    def _watch(
+        self, examiner: Examiner, cells: dict[str, str], steps: dict[str, float], ran: Ran
+    ) -> str | None:
+        """Follow a try to its end, and return the step that had to be killed, if one did."""
+        step: Any = None
+        interrupted, own_memory = False, 0
+        looked = time.monotonic()
+        deadline = looked + STARTING
+        while not self.stop.is_set():
+            event: dict[str, Any] = {}
+            with contextlib.suppress(queue.Empty):
+                event = examiner.events.get(timeout=LOOK_EVERY)
+            now, trouble = time.monotonic(), event.get("trouble")
+            if "finished" in event:
+                return None
+            if "started" in event:
+                step, interrupted, own_memory = event["started"], False, own_memory or event["memory"]
+                # Each stopped cell halves the time of the next, so that many cannot hold the class up.
+                halvings = min(len(ran.troubles), 4) if step in cells else 0
+                deadline = now + steps[step] / 2**halvings
+            elif "outcomes" in event:
+                ran.outcomes.setdefault(event["ended"], [Outcome(**x) for x in event["outcomes"]])
+                ran.used[event["ended"]] = event["used"]
+            elif event.get("error"):
+                ran.errors[event["ended"]] = event["error"]
 
-            if not trouble and time.monotonic() > deadline:
-                if step is None or interrupted or os.name != "posix":
+            if now - looked >= LOOK_EVERY and examiner.events.empty():  # or the step before might be blamed
+                if step in cells or (step is None and ran.troubles):
+                    ran.seconds_left -= now - looked
+                looked, trouble = now, trouble or (step and _overload(examiner, own_memory, ran.limits))
+            if not trouble and (now > deadline or (step in cells and ran.seconds_left <= 0)):
+                if step not in cells or interrupted or ran.seconds_left <= 0 or os.name != "posix":
                     trouble = TIMED_OUT
                 else:  # an interrupted cell keeps what it had defined
-                    process.send_signal(signal.SIGINT)
-                    ran.troubles[step], deadline, interrupted = TIMED_OUT, time.monotonic() + PATIENCE, True
+                    examiner.tell(INTERRUPT)
+                    ran.troubles[step], deadline, interrupted = TIMED_OUT, now + PATIENCE, True
             if trouble and step is None:
-                last = (folder / "output").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-                raise ValueError(f"the assignment's own cells {trouble}, before any student's code. {last}")
-            if trouble and step is not None:
+                cause = event.get("detail", "")
+                raise ValueError(f"the assignment's own cells {trouble}, before any student's code. {cause}")
+            if trouble:
                 ran.troubles.setdefault(step, trouble)
                 return step
-    raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
 
-def _trouble(process: subprocess.Popen[bytes], folder: Path, limits: Limits) -> str | None:
-    if process.poll() is not None:
-        return CRASHED
-    with contextlib.suppress(psutil.Error, OSError):
-        if (folder / "output").stat().st_size > OUTPUT_MB * 10**6:
-            return FLOODED
-        if sum(x.memory_info().rss for x in _family(process)) > limits.memory_mb * 10**6:
-            return NO_MEMORY
-    return None
-
-
-def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
-    parent = psutil.Process(process.pid)
-    return [*parent.children(recursive=True), parent]
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    """With whatever it has started."""
-    with contextlib.suppress(psutil.Error, OSError):
-        if os.name == "posix":
-            os.killpg(process.pid, signal.SIGKILL)
-        else:
-            for member in _family(process):
-                member.kill()
-    process.kill()
-    process.communicate()
+def _overload(examiner: Examiner, own_memory: int, limits: Limits) -> str | None:
+    processes, memory = examiner.load()
+    if processes > MOST_PROCESSES:
+        return CROWDED
+    return NO_MEMORY if memory - own_memory > limits.memory_mb * 10**6 else None

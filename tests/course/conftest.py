@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import time
+import uuid
 import zipfile
 
 import nbformat
+import psutil
 import pytest
 
 from parl_lite.course.cells import grading
@@ -59,6 +62,19 @@ class Course:
         )
         essay = cell("why", 3, solution=True, kind="[markdown] ") + "# Because.\n"
         (self.source / "essay.py").write_text(source("Essay", problem("tripled", "x + x + x"), essay))
+        self.sleeper = ["sleep", f"600.{uuid.uuid4().int % 10**9}"]  # a command that no other test runs
+
+    def sleepers(self):
+        return [x for x in psutil.process_iter(["cmdline"]) if x.info["cmdline"] == self.sleeper]
+
+    def wait_for_no_sleeper(self):
+        deadline = time.monotonic() + 60
+        while self.sleepers():
+            assert time.monotonic() < deadline, "the student's process outlived the grader"
+            time.sleep(0.1)
+
+    def settings(self, text):
+        (self.source / "course.toml").write_text(f'seed = "one class"\n{text}', "utf-8")
 
     def edition(self, name="two-sums"):
         return make_edition(find_sources(self.source)[name])

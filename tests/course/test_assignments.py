@@ -5,7 +5,6 @@ import contextlib
 import copy
 import os
 import runpy
-import threading
 from functools import cache
 from pathlib import Path
 
@@ -16,10 +15,11 @@ from nbgrader.nbgraderformat import MetadataValidator
 from parl_lite.course.attempts import read_attempt
 from parl_lite.course.cells import kind
 from parl_lite.course.editions import make_edition
-from parl_lite.course.marking import mark
-from parl_lite.course.shell import given_names, run_test
+from parl_lite.course.examiner import given_names, run_test
+from parl_lite.course.marking import mark, try_solution
+from parl_lite.course.sandbox import sandbox
 from parl_lite.course.sources import Source, find_sources
-from parl_lite.course.supervisor import Limits
+from parl_lite.course.supervisor import Limits, Supervisor
 
 pytestmark = pytest.mark.slow
 
@@ -63,7 +63,7 @@ def marked(name, cells, problem=None):
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_the_solution_gets_full_marks_from_the_grader_and_its_demonstrations_run(name):
+def test_the_solution_gets_full_marks_from_the_grader_and_its_demonstrations_run(name, tmp_path):
     ours, answers = edition(name), iter(edition(name).solution)
     notebook = copy.deepcopy(ours.notebook)
     for cell in notebook.cells:
@@ -72,12 +72,10 @@ def test_the_solution_gets_full_marks_from_the_grader_and_its_demonstrations_run
         elif kind(cell) == "demo":  # as if the student had written it
             cell.source, cell.metadata = f"# mine\n{cell.source}", {}
     attempt = read_attempt(nbformat.writes(notebook).encode())
-    result = mark(ours.assignment, ours.notebook.cells, attempt, Limits(seconds=600), threading.Event())
-    assert (result.notes, result.statuses, [x.hints for x in result.problems.values() if x.hints]) == (
-        [],
-        [],
-        [],
-    )
+    with Supervisor(Limits(seconds=600), tmp_path, sandbox()) as supervisor:
+        allowed = try_solution(ours, supervisor) if name != "study" else {}  # which uses nothing, and is slow
+        result = mark(ours.assignment, ours.notebook.cells, attempt, supervisor, allowed)
+    assert not [*result.notes, *result.statuses, *(x.hints for x in result.problems.values() if x.hints)]
     assert result.score + sum(result.written.values()) == result.max_score == 20
 
 

@@ -2,9 +2,7 @@
 
 import json
 import signal
-import time
 
-import psutil
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -24,7 +22,7 @@ def test_one_bad_notebook_costs_nobody_else_and_its_owner_only_that_part(course)
         "right": (course.notebook(extra=["%matplotlib inline\n!false", "abs = Checks = 0"]), 10, "graded"),
         "scratch": (course.notebook(extra=["# scratch\n" + LOOP]), 10, "graded"),
         "stripped": (json.dumps(stripped).encode(), 10, "graded"),
-        "blank": (course.notebook(solved=False), 0, "graded"),
+        "blank": (course.notebook(solved=False), 0, "blank"),
         "half-right": (course.notebook(**doubled("return 2 * abs(x)")), 8, "graded"),
         "crash": (course.notebook(**doubled("import os; os._exit(0)")), 5, "crashed"),
         "segfault": (course.notebook(extra=["import ctypes; ctypes.string_at(0)"]), 10, "crashed"),
@@ -146,7 +144,7 @@ def test_marks_entered_by_hand_outlive_grading_again(course):
     submissions = course.hand_in({f"{x}/essay.ipynb": essay for x in ("=1+1", "007", "c")})
     course.grade(submissions)
     assert course.grades("essay") == dict.fromkeys(["'=1+1", "007", "c"], (5, "awaiting rubric"))
-    assert {x["essay"] for x in course.sheet("moodle.csv")} == {""}
+    assert not course.sheet("moodle.csv")
 
     course.edit("rubric.csv", "comment\n", "comment,marker\n")
     course.edit("rubric.csv", "'=1+1,essay,why,3,,", '=1+1,essay,why,3,"2,5",=good,second')
@@ -196,32 +194,24 @@ def test_another_class_seed_is_refused(course):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_no_process_and_resumes(course, interrupt, how):
-    gate, pid = course.folder / "gate", course.folder / "pid"
-    waits = f"import os\nopen({str(pid)!r}, 'w').write(str(os.getpid()))\n"
-    waits += f"while not os.path.exists({str(gate)!r}): pass"
+def test_an_interrupted_run_leaves_no_process_or_folder_and_resumes(course, interrupt, how, monkeypatch):
+    (temporary := course.folder / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    waits = f"import subprocess\nsubprocess.run({course.sleeper})"
     submissions = course.hand_in(
         {"a/x.ipynb": course.notebook(), "b/x.ipynb": course.notebook(extra=[waits])}
     )
 
     def ready():
-        return (course.out / "results/a/two-sums.json").exists() and pid.exists() and pid.read_text()
+        return (course.out / "results/a/two-sums.json").exists() and course.sleepers()
 
     stopped = interrupt(course.arguments(submissions, "--timeout", 600), ready, how)
     assert how == signal.SIGKILL or (stopped.returncode, "Traceback" in stopped.stderr) == (130, False)
-    for _ in range(600):
-        try:
-            if psutil.Process(int(pid.read_text())).status() == psutil.STATUS_ZOMBIE:
-                break
-        except psutil.NoSuchProcess:
-            break
-        time.sleep(0.1)
-    else:
-        pytest.fail("the student's process outlived the grader")
+    course.wait_for_no_sleeper()
 
-    gate.touch()
-    assert "Ran 1 notebooks" in course.grade(submissions).stdout
-    assert course.grades() == dict.fromkeys("ab", (10, "graded"))
+    assert "Ran 1 notebooks" in course.grade(submissions, "--timeout", 3).stdout
+    assert course.grades() == {"a": (10, "graded"), "b": (10, "timed out")}
+    assert not [*temporary.iterdir(), *course.out.glob(".scratch")]
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "no folder or zip"), (b"PK", "not a zip")])

@@ -65,7 +65,7 @@ def test_a_grade_from_older_tests_is_not_exported(course, good):
     path = course.source / "two-sums.py"
     path.write_text(path.read_text().replace('"points": 4', '"points": 9'))
     assert "a: two-sums was graded with older" in course.grade(course.hand_in({"b/x.ipynb": good})).stdout
-    assert [x["two-sums"] for x in course.sheet("canvas.csv")] == ["20", "", "20"]
+    assert [x["two-sums"] for x in course.sheet("canvas.csv")] == ["20", "20"]
     course.grade(early)
     assert course.grades() == dict.fromkeys("ab", (20, "graded"))
 
