@@ -115,7 +115,7 @@ def examine(job: Json, report: Report) -> None:
                 student.link.allowed = None if job["allowed"] is None else job["allowed"].get(step, [])
                 student.link.used = set()
             outcomes = run_test(assignment, test, names)
-            if student and test.hidden:
+            if student and test.hidden and job["allowed"] is not None:  # or it is the solution
                 outcomes = [_without_their_words(x, assignment, student.link.heard) for x in outcomes]
             used = sorted(student.link.used) if student else []
             report({"ended": step, "outcomes": [asdict(x) for x in outcomes], "used": used})

@@ -17,7 +17,7 @@ from parl_lite.course.gradebook import RECORD, Gradebook
 from parl_lite.course.grades import LATE, Grade
 from parl_lite.course.groups import tell_groups
 from parl_lite.course.inbox import read_inbox
-from parl_lite.course.marking import Result, digest, fingerprint, mark, try_solution
+from parl_lite.course.marking import Allowed, Result, digest, fingerprint, mark, try_solution
 from parl_lite.course.owners import find_owners
 from parl_lite.course.report import report
 from parl_lite.course.roster import Roster, read_roster
@@ -131,6 +131,14 @@ def _stands(kept: Result | None, edition: Edition, attempt: Attempt, supervisor:
     )
 
 
+def _allowed(book: Gradebook, edition: Edition, supervisor: Supervisor) -> Allowed:
+    version = fingerprint([edition.assignment.model_dump(), edition.solution])
+    if version not in book.record.solutions:
+        book.record.solutions[version] = try_solution(edition, supervisor)
+        book.save()
+    return book.record.solutions[version]
+
+
 def _mark_all(
     book: Gradebook, choice: Choice, edition: Callable[[str], Edition], supervisor: Supervisor, origin: str
 ) -> int:
@@ -139,17 +147,9 @@ def _mark_all(
         attempt, ours = entry.handed.file.attempt, edition(key[1])
         assert attempt is not None
         if not _stands(book.results.get(key), ours, attempt, supervisor):
-            version = fingerprint([ours.assignment.model_dump(), ours.solution])
-            if version not in book.record.solutions:
-                book.record.solutions[version] = try_solution(ours, supervisor)
-                book.save()
-            jobs[key] = (
-                ours.assignment,
-                ours.notebook.cells,
-                attempt,
-                supervisor,
-                book.record.solutions[version],
-            )
+            has_code = attempt.code(ours.notebook.cells, ours.assignment.answers)
+            allowed = _allowed(book, ours, supervisor) if has_code else {}
+            jobs[key] = (ours.assignment, ours.notebook.cells, attempt, supervisor, allowed)
 
     with (
         ThreadPoolExecutor(min(core_count(), MOST_JOBS)) as pool,

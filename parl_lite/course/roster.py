@@ -97,7 +97,7 @@ def _moment(where: str, text: str) -> datetime | None:
         return None
     try:
         # It must not matter whether the day comes first, nor what would stand in for a missing part.
-        readings = {parse(text, datetime(2000 + x, 1 + x, 1 + x), dayfirst=bool(x)) for x in (0, 1)}
+        readings = {parse(text, default=datetime(2000 + x, 1 + x, 1 + x), dayfirst=bool(x)) for x in (0, 1)}
         (moment,) = {datetime.fromisoformat(text)} if re.match(r"\d{4}-", text) else readings
     except (ValueError, OverflowError):
         raise ValueError(

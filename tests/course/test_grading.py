@@ -220,3 +220,25 @@ def test_what_is_no_class_is_named(course, content, message):
         (course.folder / "x.zip").write_bytes(content)
     assert message in course.grade(course.folder / "x.zip", code=2).stderr
     assert not course.out.exists()
+
+
+def test_an_answer_in_a_cell_that_is_not_code_is_graded_and_the_cell_is_named(course):
+    def turned(kind, text="{}", **cells):
+        notebook = json.loads(course.notebook(**cells))
+        cell = next(
+            x
+            for x in notebook["cells"]
+            if x["metadata"].get("nbgrader", {}).get("grade_id") == "doubled_answer"
+        )
+        cell.update(cell_type=kind, source=text.format("".join(cell["source"])))
+        return json.dumps(notebook).encode()
+
+    files = {
+        "markdown.ipynb": turned("markdown"),
+        "raw.ipynb": turned("raw"),
+        "fenced.ipynb": turned("markdown", "Mine:\n```python\n{}\n```"),
+        "draft.ipynb": turned("raw", extra=["doubled = lambda x: 2 * x"], **doubled("return 0")),
+    }
+    course.grade(course.hand_in(files))
+    named = dict.fromkeys(["markdown", "raw", "fenced"], (10, "cell 7 is not a code cell"))
+    assert course.grades() == named | {"draft": (10, "graded")}
