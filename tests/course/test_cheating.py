@@ -105,7 +105,8 @@ def test_the_sandbox_shows_nothing_and_keeps_nothing(course, monkeypatch):
             home=f"open({str(home / 'notes')!r})",
             environment="os.environ['A_KEY']",
             processes="assert any(b'A_KEY' in x.read_bytes()"
-            " or b'examiner' in x.with_name('cmdline').read_bytes() for x in pathlib.Path('/proc').glob('*/environ'))",
+            " or b'examiner' in x.with_name('cmdline').read_bytes()"
+            " for x in pathlib.Path('/proc').glob('*/environ'))",
             package="import parl_lite; open(parl_lite.__file__, 'a')",
             server=f"socket.create_connection({server.getsockname()}, 1)",
         )
