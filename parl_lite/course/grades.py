@@ -123,8 +123,8 @@ def things_to_look_at(book: Gradebook, settings: Settings, grades: dict[Key, Gra
             x.is_absent and x.deadline.own is None for key, x in grades.items() if key[1] == name
         ):
             found.append(
-                f"{name}: {absent} did not hand it in. If it is due, say so with --assignment or in "
-                f"{SETTINGS}, and their 0 will be exported"
+                f"{name}: {absent} of the class did not hand it in. If it is due, say so with "
+                f"--assignment or in {SETTINGS}, and their 0 will be exported"
             )
     for (student, name), grade in grades.items():
         who, counted = f"{student}: {name}", {*grade.result.written, OVERRIDE, ADJUSTMENT, DAYS_LATE}

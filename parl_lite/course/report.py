@@ -69,8 +69,8 @@ def _write_similar(book: Gradebook, sources: Mapping[str, list[Any]]) -> list[st
         pairs = sorted(close_pairs(cells, results), key=lambda x: (x[1] != SOLUTION, -x[2]))
         rows += [[name, *pair] for pair in pairs]
         if ours := sum(second == SOLUTION for _, second, _ in pairs):
-            notes.append(f"{SIMILAR}: in {name}, the code of {ours} is close to the solution")
+            notes.append(f"{SIMILAR}: in {name}, notebooks that are close to the solution: {ours}")
         if students := {x for pair in pairs if pair[1] != SOLUTION for x in pair[:2]}:
-            notes.append(f"{SIMILAR}: in {name}, the code of {len(students)} is close to a classmate's")
+            notes.append(f"{SIMILAR}: in {name}, notebooks that are close to another: {len(students)}")
     write_sheet(book.folder / SIMILAR, rows, for_excel=True)
     return notes

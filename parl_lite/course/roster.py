@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dateutil.parser import parse
 
-from parl_lite.course.sheets import TOTALS, Row, number, read_sheet
+from parl_lite.course.sheets import TOTALS, Row, Sheet, number, read_sheet
 from parl_lite.course.students import Student, loose
 from parl_lite.tables import printable
 
@@ -53,7 +53,7 @@ def read_roster(path: Path) -> Roster:
         ids = (student.id, student.canvas, student.login, student.email, entry.participant)
         if student.name.casefold() == "points possible":  # Canvas puts this under its header
             points = row
-        elif not TOTALS.fullmatch(student.name) and (student.name or any(ids)):
+        elif not TOTALS.fullmatch(student.name or student.id) and (student.name or any(ids)):
             if not student.name or not any(ids):
                 raise ValueError(f"{where}: a student needs a name and an id")
             if re.fullmatch(r"\d[.,]\d+E\+\d+", student.id):
@@ -63,7 +63,17 @@ def read_roster(path: Path) -> Roster:
     if not found:
         raise ValueError(f"{path} lists no students")
     columns = {y: number(points.get(x, "")) for x, y in sheet.headings.items() if CANVAS_COLUMN.fullmatch(y)}
-    return Roster(list(found.values()), columns, number(sheet.rows[0][1].get("maximum grade", "")))
+    return Roster(list(found.values()), columns, _maximum(path, sheet))
+
+
+def _maximum(path: Path, sheet: Sheet) -> float | None:
+    """Moodle's worksheet repeats it on every student's row."""
+    rows = [row for _, row in sheet.rows if row.get("identifier", "").startswith("Participant")]
+    stated = sorted({row["maximum grade"] for row in rows if row.get("maximum grade")})
+    points = set(map(number, stated))
+    if None in points or len(points) > 1:
+        raise ValueError(f"{path}: Maximum Grade must be one number for everybody, and has {stated[:3]}")
+    return next(iter(points), None)
 
 
 def _listed(where: str, row: Row) -> Listed:

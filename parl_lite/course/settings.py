@@ -93,7 +93,7 @@ def read_settings(folder: Path) -> Settings:
     written = read_toml(path)
     if written.get("format", FORMAT) != FORMAT:
         raise ValueError(
-            f"{path} has format {written['format']}, and this version of parl-lite reads {FORMAT}"
+            f"{path} has format {written['format']!r}, and this version of parl-lite reads {FORMAT}"
         )
     if type(written.get("seed")) not in (str, int) or written["seed"] == "":
         raise ValueError(f'{path} needs a line such as: seed = "some long private text", above any [table]')

@@ -10,6 +10,9 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
+# Printing a tensor or an array loops in Python, and that is no loop of the answer's.
+PRINTERS = ("torch._tensor_str", "numpy._core.arrayprint", "numpy.core.arrayprint")
+
 
 class Watch:
     def __init__(self) -> None:
@@ -39,8 +42,15 @@ class Watch:
 
     @contextmanager
     def counting_lines(self) -> Iterator[None]:
+        printer = None
+
         def trace(frame: FrameType, event: str, _: Any) -> Any:
-            self.lines += event == "line"
+            nonlocal printer
+            if event == "call" and printer is None and frame.f_globals.get("__name__") in PRINTERS:
+                printer = frame
+            elif event == "return" and frame is printer:
+                printer = None
+            self.lines += event == "line" and printer is None
             return trace
 
         before, self.counting = (self.counting, sys.gettrace()), True

@@ -61,3 +61,7 @@ def test_lines_grow_with_a_loop_only():
 
     assert count(torch.sum, 1) == count(torch.sum, 500)
     assert count(lambda x: [y + 1 for y in x.tolist()], 500) >= 500
+    assert count(lambda x: print(x, f"{x}", x.numpy()), 2) == count(
+        lambda x: print(x, f"{x}", x.numpy()), 500
+    )
+    assert count(lambda x: [print(x), [y + 1 for y in x.tolist()]], 500) >= 500

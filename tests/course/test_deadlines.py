@@ -87,7 +87,7 @@ def test_canvas_says_who_is_late_but_not_by_how_much(course):
 def test_those_who_did_not_hand_in_are_listed_however_few_did(course):
     files = {f"s{x}/x.ipynb": course.notebook() for x in range(5)}
     submissions = course.hand_in(files | {"s0/essay.ipynb": course.notebook("essay", solved=False)})
-    assert "essay: 4 did not hand it in" in course.grade(submissions).stdout
+    assert "essay: 4 of the class did not hand it in" in course.grade(submissions).stdout
     missing = {f"s{x}": (0, "missing") for x in range(1, 5)}
     assert course.grades("essay") == {"s0": (0, "blank")} | missing
     for due, status, exported in [(None, "missing", 1), ("2999", "not yet due", 1), ("2020", "missing", 5)]:

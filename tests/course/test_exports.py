@@ -58,6 +58,14 @@ def test_a_rosters_usual_headings_are_read(roster, header, field):
     assert (listed.student.name, getattr(listed.student, field)) == ("A B", "x1")
 
 
+def test_a_worksheets_maximum_is_never_guessed(roster):
+    sheet = "Identifier,Full name,Maximum Grade\nParticipant 1,A B,{}\nParticipant 2,C D,100.00\nTotal,,200\n"
+    assert [read_roster(roster(sheet.format(x))).moodle_points for x in ("100", "")] == [100, 100]
+    for other in ("#VALUE!", "50"):
+        with pytest.raises(ValueError, match="Maximum Grade must be one number"):
+            read_roster(roster(sheet.format(other)))
+
+
 def test_a_time_that_a_spreadsheet_made_ambiguous_is_refused(roster):
     with pytest.raises(ValueError, match="line 2: '3/4/20 9:05' is not one clear time"):
         read_roster(roster(WORKSHEET.replace("Tuesday, 3 March 2020, 9:05 AM", "3/4/20 9:05")))
