@@ -18,8 +18,8 @@
 # You will count them for one episode, then for a whole batch with no loop, and then find what slows a trained
 # orchestrator down.
 #
-# Replace each `raise NotImplementedError()` with your answer, and run the checks below it. They are worth about a
-# fifth of the points; the rest come from hidden tests on other inputs, so think about the cases that the checks
+# Replace each `raise NotImplementedError()` with your answer, and run the checks below it. They are worth a small
+# part of the points; the rest come from hidden tests on other inputs, so think about the cases that the checks
 # leave out. Calling parl-lite's own functions in an answer earns nothing. You may add cells, and one that starts with
 # `# scratch` is skipped in grading. Before you hand in, save, and run `parl-lite course check critical-steps.ipynb`.
 

@@ -16,8 +16,8 @@
 # You will write every step from the rewards to the new weights: group advantages, the clipped loss of the Kimi K2.5
 # report, and the update. Then you will train an orchestrator with them.
 #
-# Replace each `raise NotImplementedError()` with your answer, and run the checks below it. They are worth about a
-# fifth of the points; the rest come from hidden tests on other inputs, so think about the cases that the checks
+# Replace each `raise NotImplementedError()` with your answer, and run the checks below it. They are worth a small
+# part of the points; the rest come from hidden tests on other inputs, so think about the cases that the checks
 # leave out. Calling parl-lite's own functions in an answer earns nothing. You may add cells, and one that starts with
 # `# scratch` is skipped in grading. Before you hand in, save, and run `parl-lite course check learner.ipynb`.
 
