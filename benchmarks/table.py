@@ -17,8 +17,8 @@ from parl_lite.book.benchmark import spread
 from parl_lite.experiments.loops import VARIABLE
 from parl_lite.experiments.provenance import hardware, versions
 from parl_lite.fast.compiling import missing_compiler
-from parl_lite.files import write_json
-from parl_lite.tables import format_table
+from parl_lite.support.files import write_json
+from parl_lite.support.terminal import format_table
 
 QUICK = Size(repeats=1, runs=2, cohort=2, updates=4, racers=0, rows=1_000, factors=(2,))
 PEERS = ("stable-baselines3", "gymnasium", "open-parl")

@@ -33,6 +33,8 @@ class Episodes:
     performance: Tensor  #: (B,) r_perf, from 0 to 1
     success: Tensor  #: (B,) booleans: performance reached the world's threshold
     token_weights: Tensor | None = None  #: (B, D), a weight on each decision's term of the loss
+    #: (B, D), the stage of each decision, from 0. Without it, each stage in turn has an equal share of the D.
+    decision_stages: Tensor | None = None
     extras: Mapping[str, Tensor] = field(default_factory=dict)  #: whatever another reward may need
     r_parallel: Tensor | None = None  #: (B,), the world's own instantiation reward, in place of PARL's
     r_finish: Tensor | None = None  #: (B,), its own finish reward

@@ -53,7 +53,7 @@ def test_the_padded_path_of_a_gpu_learns_what_the_cpu_does(plan, monkeypatch):
 
     skipping = first_update()
     for module in (choices, rollout):
-        monkeypatch.setattr(module, "can_look", lambda tensor: False)
+        monkeypatch.setattr(module, "on_cpu", lambda tensor: False)
     torch.testing.assert_close(first_update(), skipping, rtol=1e-4, atol=1e-6)
 
 

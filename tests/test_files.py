@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from parl_lite.files import PARTIAL, write_atomically
+from parl_lite.support.files import PARTIAL, write_atomically
 from tools.stand_in import completion, stand_in
 
 

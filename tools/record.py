@@ -21,7 +21,7 @@ from parl_lite.experiments.reproductions.study import MEASURED, SWEEP, TUNING
 from parl_lite.experiments.run import SUMMARY
 from parl_lite.experiments.settings import Settings
 from parl_lite.experiments.sweeps import SavedRun, reopen
-from parl_lite.files import write_json
+from parl_lite.support.files import write_json
 from parl_lite.worlds.search.tracing import typical_episode
 
 LAMBDA_1, ANNEAL = "--grid lambda_parallel=0,0.1,0.3,0.5,1", "--grid anneal=0.03,0.1,0.3,1,0"

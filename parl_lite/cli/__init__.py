@@ -11,7 +11,7 @@ from parl_lite.cli.reproduce import reproduce
 from parl_lite.cli.steps import steps
 from parl_lite.cli.swarm import swarm
 from parl_lite.cli.training import check_device, sweep, train
-from parl_lite.tables import printable
+from parl_lite.support.terminal import printable
 
 app = typer.Typer(
     help="Train an orchestrator with PARL, run a swarm, count critical steps, or run a course.",
@@ -33,7 +33,7 @@ def main() -> None:
     try:
         app(prog_name="parl-lite")
     except Exception as error:
-        from parl_lite.usercode import blame
+        from parl_lite.experiments.usercode import blame
 
         message = blame(error) or (str(error) if isinstance(error, ValueError | OSError) else None)
         if message is None or os.environ.get("PARL_LITE_TRACEBACK"):

@@ -9,8 +9,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from parl_lite.extras import missing_extra
-from parl_lite.tables import printable
+from parl_lite.support.errors import missing_extra
+from parl_lite.support.terminal import printable
 
 course = Typer(help="Release, check and grade the assignments.", no_args_is_help=True, rich_markup_mode=None)
 

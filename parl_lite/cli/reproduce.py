@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from parl_lite.cli.training import Resume, Scheduler, report_failures, resumable
-from parl_lite.extras import missing_extra
+from parl_lite.support.errors import missing_extra
 
 
 def reproduce(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from parl_lite.tables import table_lines
+from parl_lite.support.terminal import table_lines
 
 
 class Count(StrEnum):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from parl_lite.tables import printable
+from parl_lite.support.terminal import printable
 
 # What could drive a terminal or reorder its text. Spaces and joiners of other kinds are part of the answer.
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

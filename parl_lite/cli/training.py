@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from parl_lite import startup
-from parl_lite.tables import format_table, printable
+from parl_lite.support.terminal import format_table, printable
 
 PRESETS = (
     "parl (most worlds' default), outcome-only, instantiation-only, constant, open-parl, phased or dler."

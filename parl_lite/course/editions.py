@@ -16,7 +16,7 @@ from nbgrader.preprocessors import ClearSolutions, ComputeChecksums, LockCells
 from parl_lite.course.assignment import FORMAT, KEY, Assignment, Test
 from parl_lite.course.cells import HIDDEN, grading, has_tag, kind
 from parl_lite.course.sources import Source
-from parl_lite.files import write_atomically
+from parl_lite.support.files import write_atomically
 
 CONSTANT, SECRET = re.compile(r"[A-Z][A-Z\d_]*"), re.compile(r"_[A-Z][A-Z\d_]*")
 FOLDED_FROM = 20  # lines of constants

@@ -22,7 +22,7 @@ from parl_lite.course.roster import CANVAS_COLUMN
 from parl_lite.course.settings import SETTINGS, Settings
 from parl_lite.course.sheets import write_sheet
 from parl_lite.course.students import Student, loose
-from parl_lite.files import write_atomically
+from parl_lite.support.files import write_atomically
 
 # What may stand before an assignment's name in the title of its column.
 NUMBERING = r"(?:parl(?:lite)?|assignment|homework|hw|lab|problemset|pset|ps|week|exercise|a|\d+)*"

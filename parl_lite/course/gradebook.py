@@ -13,7 +13,7 @@ from parl_lite.course.marking import Allowed, Result
 from parl_lite.course.sheets import Row
 from parl_lite.course.students import Class
 from parl_lite.experiments.folder import read_record
-from parl_lite.files import write_json
+from parl_lite.support.files import write_json
 
 RECORD = "gradebook.json"
 MISSING = "missing"

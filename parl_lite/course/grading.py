@@ -27,9 +27,9 @@ from parl_lite.course.settings import Settings, read_settings
 from parl_lite.course.sources import find_sources
 from parl_lite.course.supervisor import Limits, Supervisor
 from parl_lite.experiments.folder import claim
-from parl_lite.experiments.settings import unknown
 from parl_lite.experiments.workers import core_count
-from parl_lite.progress import progress_bar
+from parl_lite.support.errors import unknown
+from parl_lite.support.terminal import progress_bar
 
 MOST_JOBS = 4  # each may use the whole limit on memory
 SCRATCH = ".scratch"

@@ -18,7 +18,7 @@ from parl_lite.course.checks import Outcome
 from parl_lite.course.deadlines import HandedIn
 from parl_lite.course.editions import Edition
 from parl_lite.course.supervisor import Limits, Ran, Supervisor
-from parl_lite.files import open_text
+from parl_lite.support.files import open_text
 
 RAISED, EDITED, OTHER_EDITION = "a cell raised an error", "tests edited or deleted", "another class's edition"
 NO_DISK, FULL = "out of disk", re.compile(r"OSError: \[Errno 2[78]\]")  # a file too large, or no space

@@ -14,7 +14,7 @@ from parl_lite.course.rubric import read_marks, write_grades
 from parl_lite.course.settings import Settings
 from parl_lite.course.sheets import write_sheet
 from parl_lite.course.similarity import SOLUTION, close_pairs
-from parl_lite.files import write_atomically
+from parl_lite.support.files import write_atomically
 from parl_lite.viz.style import save
 
 SIMILAR = "similar.csv"

@@ -11,7 +11,7 @@ from dateutil.parser import parse
 
 from parl_lite.course.sheets import TOTALS, Row, Sheet, number, read_sheet
 from parl_lite.course.students import Student, loose
-from parl_lite.tables import printable
+from parl_lite.support.terminal import printable
 
 # Headings, by their letters alone.
 NAMES = ("student", "fullname", "name", "studentname")

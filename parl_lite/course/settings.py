@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
 
 from parl_lite.course.assignment import FORMAT
-from parl_lite.files import read_toml
+from parl_lite.support.files import read_toml
 
 SETTINGS = "course.toml"
 TEMPLATE = f"""format = {FORMAT}

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from parl_lite.files import open_text, write_atomically
-from parl_lite.tables import FORMULA, as_text
+from parl_lite.support.files import FORMULA, as_text, open_text, write_atomically
 
 LIMIT_MB, HEADER_WITHIN = 20, 20
 

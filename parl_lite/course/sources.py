@@ -11,8 +11,8 @@ import jupytext
 
 from parl_lite.course.cells import HIDDEN, HIDDEN_MARK, grading, kind
 from parl_lite.course.settings import SETTINGS, TEMPLATE, Settings, read_settings
-from parl_lite.experiments.settings import unknown
-from parl_lite.files import notebooks, open_text
+from parl_lite.support.errors import unknown
+from parl_lite.support.files import notebooks, open_text
 
 PUBLIC_SEED = "public"
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from pydantic import BaseModel
 
 from parl_lite.course.owners import Owner
-from parl_lite.tables import printable
+from parl_lite.support.terminal import printable
 
 
 class Student(BaseModel):

@@ -18,7 +18,7 @@ from parl_lite.experiments.folder import claim, read_record, recorded
 from parl_lite.experiments.plan import Plan
 from parl_lite.experiments.run import CONFIG, plan_for, record_of, save_results, scored, set_up
 from parl_lite.experiments.updates import Learner, take_updates
-from parl_lite.usercode import blame
+from parl_lite.experiments.usercode import blame
 
 Jobs = Mapping[Path, tuple[Plan, int]]  # for each folder, its arm's plan and its seed
 Errors = dict[Path, str | None]

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from parl_lite.experiments.folder import FORMAT, refuse_changes
-from parl_lite.files import write_atomically, writing
+from parl_lite.support.files import write_atomically, writing
 from parl_lite.trainer import Trainer
 
 CHECKPOINT, LOG = "checkpoint.pt", "metrics.jsonl"

@@ -17,8 +17,8 @@ from parl_lite.experiments.batches import Batch, Jobs, deal
 from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
 from parl_lite.experiments.luggage import Luggage
 from parl_lite.experiments.run import CONFIG, FIGURE, SUMMARY
-from parl_lite.extras import missing_extra
-from parl_lite.files import write_atomically, write_json
+from parl_lite.support.errors import missing_extra
+from parl_lite.support.files import write_atomically, write_json
 
 PATIENCE = 4  # seconds to wait for the scheduler to answer
 LIKELY_THREADS = 16  # to deal the runs for, if no worker has come yet

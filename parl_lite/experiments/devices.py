@@ -14,11 +14,11 @@ import torch
 from torch import nn
 
 from parl_lite.episodes import World
-from parl_lite.experiments.settings import unknown
 from parl_lite.fast.cohort import Cohort
 from parl_lite.loss import advantages_kernel
 from parl_lite.rewards import StagedReward
 from parl_lite.seeding import seeded
+from parl_lite.support.errors import unknown
 from parl_lite.trainer import Trainer
 from parl_lite.worlds.search.world import SearchWorld
 

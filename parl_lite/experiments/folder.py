@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from parl_lite.files import PARTIAL, write_json
+from parl_lite.support.files import PARTIAL, write_json
 
 FORMAT = 1
 LOCK = ".lock"

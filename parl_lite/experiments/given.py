@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parl_lite.experiments.plugins import names_a_file
-from parl_lite.files import read_toml
+from parl_lite.support.files import read_toml
 
 
 def from_file(path: Path) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.devices import choose_device, present_gpu
 from parl_lite.experiments.plan import Plan
 from parl_lite.experiments.presets import REWARDS
-from parl_lite.experiments.settings import unknown
 from parl_lite.fast.compiling import WORTH_IT, missing_compiler
+from parl_lite.support.errors import unknown
 from parl_lite.worlds.search.world import SearchWorld
 
 VARIABLE, LOOPS = "PARL_LITE_LOOP", ("auto", "plain", "batched", "compiled")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from parl_lite.experiments.plan import Plan
-from parl_lite.files import write_atomically
-from parl_lite.usercode import run_file
+from parl_lite.experiments.usercode import run_file
+from parl_lite.support.files import write_atomically
 
 LIMIT_MB = 100
 CODE = ("world", "reward")  # settings written FILE.py:NAME

@@ -15,13 +15,14 @@ from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.devices import choose_device
 from parl_lite.experiments.presets import LAMBDAS, PRESETS, REWARDS
 from parl_lite.experiments.rivals import FadingEntropy, penalised
-from parl_lite.experiments.settings import NEWER, Checked, Settings, unknown, validate
+from parl_lite.experiments.settings import NEWER, Checked, Settings, validate
 from parl_lite.experiments.world_settings import arguments, as_json, settings_of, survives_json
-from parl_lite.files import sha256
 from parl_lite.loss import advantages_kernel, narrowed
 from parl_lite.other_rewards import dler_advantages
 from parl_lite.rewards import ConvexReward, StagedReward
 from parl_lite.seeding import seeded
+from parl_lite.support.errors import unknown
+from parl_lite.support.files import sha256
 from parl_lite.trainer import Trainer
 
 

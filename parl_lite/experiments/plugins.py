@@ -6,10 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from parl_lite.experiments.settings import unknown
-from parl_lite.extras import missing_extra
+from parl_lite.experiments.usercode import run_file
 from parl_lite.seeding import seeded
-from parl_lite.usercode import run_file
+from parl_lite.support.errors import missing_extra, unknown
 
 WORLDS = {
     "search": "SearchWorld",

@@ -25,7 +25,7 @@ import pandas as pd
 
 from parl_lite.evaluation import SCORES, Scores
 from parl_lite.experiments.plan import label
-from parl_lite.experiments.settings import unknown
+from parl_lite.support.errors import unknown
 
 FOLDER = Path(__file__).with_name("recorded")
 

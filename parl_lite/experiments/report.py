@@ -6,7 +6,7 @@ from typing import Any
 
 from parl_lite.evaluation import SCORES, Scores
 from parl_lite.experiments.statistics import mean_and_margin
-from parl_lite.tables import format_table
+from parl_lite.support.terminal import format_table
 
 HEADINGS = ("", "F1", "critical steps", "subagents", "finish rate")
 DIGITS = (3, 1, 1, 2)

@@ -21,9 +21,9 @@ from parl_lite.experiments.provenance import versions
 from parl_lite.experiments.trial import try_one_batch
 from parl_lite.experiments.updates import Keeper, Learner, take_updates
 from parl_lite.experiments.world_settings import as_json
-from parl_lite.files import write_json, writing
-from parl_lite.progress import progress_bar
 from parl_lite.seeding import seeded, threads
+from parl_lite.support.files import write_json, writing
+from parl_lite.support.terminal import progress_bar
 from parl_lite.trainer import Trainer
 
 CONFIG, SUMMARY, FIGURE = "config.json", "summary.json", "curves.png"

@@ -1,7 +1,6 @@
 """The settings that every world shares, and the checks that every setting goes through."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -104,11 +103,3 @@ def _describe(problem: Any) -> str:
         return f"the setting {problem['loc'][0]} needs a value"
     message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"{problem['loc'][0]}={problem['input']}: {message}"
-
-
-def unknown(kind: str, name: str, known: Iterable[str]) -> ValueError:
-    """The error for a misspelt name: it offers the nearest, or else all of them."""
-    known = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.6)
-    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(known) or 'none'}"
-    return ValueError(f"unknown {kind} {name!r}; {hint}")

@@ -14,11 +14,11 @@ import torch
 from pydantic import ConfigDict, Field
 
 from parl_lite.experiments.folder import FORMAT, LOCK, claim
-from parl_lite.experiments.settings import Checked, unknown, validate
-from parl_lite.extras import missing_extra
-from parl_lite.files import write_atomically, write_json, writing
+from parl_lite.experiments.settings import Checked, validate
 from parl_lite.rewards import DEFAULT_CAP, finish_reward, instantiation_reward
-from parl_lite.tables import printable
+from parl_lite.support.errors import missing_extra, unknown
+from parl_lite.support.files import write_atomically, write_json, writing
+from parl_lite.support.terminal import printable
 from parl_lite.traces.trace import MAIN, summarise
 
 TRACE, TRANSCRIPT, ANSWER, SUMMARY, CHART = (

@@ -27,7 +27,7 @@ def pack(features: Tensor, run: Tensor, runs: int) -> tuple[Blocks, Tensor]:
     edges = torch.searchsorted(run, torch.arange(runs + 1, device=run.device))
     blocks = (edges.diff() + BLOCK - 1) // BLOCK
     # Where no row is ever dropped, every run has as many as the next.
-    total = int(blocks.sum()) if choices.can_look(run) else runs * math.ceil(len(run) / runs / BLOCK)
+    total = int(blocks.sum()) if choices.on_cpu(run) else runs * math.ceil(len(run) / runs / BLOCK)
     shift = (blocks.cumsum(0) - blocks) * BLOCK - edges[:-1]
     place = torch.arange(len(run), device=run.device) + take(shift, run)
     width = features.shape[1]

@@ -12,7 +12,7 @@ from parl_lite.worlds import choices
 
 def live(mask: Tensor) -> Tensor:
     """The positions to work on in a flattened mask: on a CPU those that are true, and elsewhere all."""
-    if not choices.can_look(mask):
+    if not choices.on_cpu(mask):
         return torch.arange(mask.numel(), device=mask.device)
     return torch.from_numpy(mask.numpy().ravel().nonzero()[0])  # several times quicker than PyTorch's
 
@@ -32,4 +32,4 @@ def add_up(values: Tensor, index: Tensor, count: int) -> Tensor:
 
 def _summable(values: Tensor) -> Tensor:
     """A GPU adds in no fixed order. In double precision the order is all but lost in rounding back."""
-    return values if choices.can_look(values) else values.double()
+    return values if choices.on_cpu(values) else values.double()

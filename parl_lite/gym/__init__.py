@@ -1,6 +1,6 @@
 """The search world for Gymnasium. Importing this registers it as `parl_lite/Search-v0`."""
 
-from parl_lite.extras import missing_extra
+from parl_lite.support.errors import missing_extra
 
 try:
     from gymnasium import register

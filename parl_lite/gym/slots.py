@@ -10,7 +10,8 @@ from torch import Tensor
 from parl_lite import checks
 from parl_lite.episodes import Reward, without_decisions
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.settings import Settings, unknown, validate
+from parl_lite.experiments.settings import Settings, validate
+from parl_lite.support.errors import unknown
 from parl_lite.worlds.search import stage
 from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.tasks import shape

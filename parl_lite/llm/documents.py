@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from parl_lite.extras import missing_extra
-from parl_lite.files import open_text
-from parl_lite.tables import printable
-from parl_lite.words import words
+from parl_lite.support.errors import missing_extra
+from parl_lite.support.files import open_text
+from parl_lite.support.terminal import printable
+from parl_lite.support.words import words
 
 SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".csv", ".tsv", ".json", ".jsonl", ".tex", ".log")
 MOST_FILES, LIMIT_MB = 20_000, 50

@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
-from parl_lite.files import open_text
+from parl_lite.support.files import open_text
 from parl_lite.traces.bars import MAIN as MAIN
 from parl_lite.traces.bars import Bar, bars
 from parl_lite.traces.counts import NOUNS, parse_counts

@@ -9,7 +9,7 @@ from matplotlib.collections import PatchCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from parl_lite.tables import printable
+from parl_lite.support.terminal import printable
 from parl_lite.traces.calls import CALLS
 from parl_lite.traces.spans import Kind
 from parl_lite.traces.trace import MAIN, from_spans

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as BareFigure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from parl_lite.files import write_atomically
+from parl_lite.support.files import write_atomically
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -25,14 +25,14 @@ def score(table: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
     return table.gather(-1, choice[..., None])[..., 0], -(table.exp() * table).sum(-1)
 
 
-def can_look(tensor: Tensor) -> bool:
+def on_cpu(tensor: Tensor) -> bool:
     """Whether to read values in order to skip work. A CPU gains by it, and a GPU would have to wait."""
     return tensor.device.type == "cpu"
 
 
 def where_live(live: Tensor, function: Callable[..., tuple[Tensor, ...]], *rows: Tensor) -> list[Tensor]:
     """`function(*rows)` where `live` is true and 0 elsewhere. On a CPU the rest is never computed."""
-    if not can_look(live):
+    if not on_cpu(live):
         return [torch.where(live, result, 0) for result in function(*rows)]
     index = live.flatten().nonzero()[:, 0]
     results = function(*(x.flatten(0, live.ndim - 1).index_select(0, index) for x in rows))

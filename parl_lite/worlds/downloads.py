@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pooch
 
-from parl_lite.files import sha256
+from parl_lite.support.files import sha256
 
 
 def cache_folder() -> Path:

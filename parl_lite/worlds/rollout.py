@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from parl_lite.episodes import Episodes
-from parl_lite.worlds.choices import can_look
+from parl_lite.worlds.choices import on_cpu
 
 
 class Decisions(NamedTuple):
@@ -56,7 +56,7 @@ def roll_out(
     worked: list[Work] = []
     for stage_noise in noise:
         view = observe(state)
-        if worked and can_look(noise) and not view.active.any():
+        if worked and on_cpu(noise) and not view.active.any():
             break
         action, decisions = act(view, stage_noise)
         state, work = step(state, view, action)

@@ -9,7 +9,7 @@ import pytest
 
 from parl_lite.course.editions import make_edition
 from parl_lite.course.sources import find_sources
-from parl_lite.files import notebooks
+from parl_lite.support.files import notebooks
 
 pytestmark = pytest.mark.slow
 
@@ -123,7 +123,7 @@ def test_the_sandbox_shows_nothing_and_keeps_nothing(course, monkeypatch):
 def test_the_solutions_in_the_package_cannot_be_run(course, cli):
     runs_ours = """
 import re
-from parl_lite.files import notebooks
+from parl_lite.support.files import notebooks
 for cell in (notebooks("assignments") / "critical-steps.py").read_text().split("# %%"):
     if "BEGIN SOLUTION" in cell and "def " in cell:
         exec(cell.partition("\\n")[2])

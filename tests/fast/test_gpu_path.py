@@ -32,7 +32,7 @@ def cohort(device="cpu"):
 
 @pytest.fixture
 def padded(monkeypatch):
-    return lambda: monkeypatch.setattr(choices, "can_look", lambda tensor: False)
+    return lambda: monkeypatch.setattr(choices, "on_cpu", lambda tensor: False)
 
 
 class Tape(TorchDispatchMode):

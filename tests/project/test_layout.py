@@ -7,7 +7,7 @@ import parl_lite
 
 # A module may import from its own layer and from those above it in this list.
 LAYERS = [
-    {"checks", "extras", "files", "progress", "seeding", "startup", "tables", "usercode", "words"},
+    {"checks", "seeding", "startup", "support"},
     {"loss", "metrics", "open_parl", "other_rewards", "rewards", "schedules"},
     {"episodes"},
     {"evaluation", "traces", "trainer"},

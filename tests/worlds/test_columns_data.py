@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from parl_lite.files import sha256
+from parl_lite.support.files import sha256
 from parl_lite.worlds.columns import domains, download, split, tables
 from parl_lite.worlds.columns.corpus import Corpus, pieces
 from parl_lite.worlds.columns.settings import ColumnsSettings

@@ -16,8 +16,9 @@ from parl_lite.experiments.reproductions.designs.rivals import Rivals
 from parl_lite.experiments.reproductions.designs.scale import Scale
 from parl_lite.experiments.reproductions.designs.speedup import Speedup
 from parl_lite.experiments.reproductions.parameters import Parameters
-from parl_lite.experiments.settings import unknown, validate
-from parl_lite.files import notebooks
+from parl_lite.experiments.settings import validate
+from parl_lite.support.errors import unknown
+from parl_lite.support.files import notebooks
 
 TEXT = ("out", "scheduler", "world", "reward")  # never read as a number, whatever they look like
 

@@ -19,8 +19,8 @@ from parl_lite.experiments.folder import claim
 from parl_lite.experiments.reproductions.catalogue import notebook
 from parl_lite.experiments.reproductions.study import RECORD, Study
 from parl_lite.experiments.run import SUMMARY
-from parl_lite.files import write_atomically, writing
-from parl_lite.progress import progress_bar
+from parl_lite.support.files import write_atomically, writing
+from parl_lite.support.terminal import progress_bar
 
 LEFT_OUT = {"remove-cell", "of-the-recording"}  # the second marks prose about the book's own results
 BOOK_LINK = re.compile(r"\[([^\[\]]+)\]\((?!https://)[^)]+\)")  # it leads nowhere outside the book

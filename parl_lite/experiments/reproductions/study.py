@@ -23,8 +23,8 @@ from parl_lite.experiments.run import Run, set_up
 from parl_lite.experiments.sweeps import RECORD as SWEEP_RECORD
 from parl_lite.experiments.sweeps import RESULTS, SavedRun, reopen, run_arms
 from parl_lite.experiments.workers import for_sweep
-from parl_lite.files import write_atomically, write_json
 from parl_lite.seeding import threads
+from parl_lite.support.files import write_atomically, write_json
 from parl_lite.viz.style import Figure, save
 
 RECORD, VERDICTS = "record.json", "verdicts.json"

@@ -3,7 +3,7 @@
 `observe` and `interact` call Python, so on a published page they would do nothing. `jslink` does not.
 """
 
-from parl_lite.extras import missing_extra
+from parl_lite.support.errors import missing_extra
 
 try:
     import anywidget  # noqa: F401

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from parl_lite.episodes import Episodes, Tasks, without_decisions
-from parl_lite.extras import missing_extra
+from parl_lite.support.errors import missing_extra
 from parl_lite.worlds.columns.corpus import Corpus, pieces
 from parl_lite.worlds.columns.episode import outcome, timing
 from parl_lite.worlds.columns.network import CELLS_A_STEP, MOST_STEPS, Annotator

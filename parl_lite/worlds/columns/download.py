@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pooch
 
-from parl_lite.files import sha256
+from parl_lite.support.files import sha256
 from parl_lite.worlds.columns.tables import LISTS, read_list
 from parl_lite.worlds.downloads import fetch
 

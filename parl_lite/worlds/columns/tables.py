@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from parl_lite.files import open_text
+from parl_lite.support.files import open_text
 
 LISTS = {"types": "col_cls.csv", "properties": "gs_property.csv"}
 EXAMPLES = {"types": '"TABLE 0","Country"', "properties": "TABLE.csv~Col0,capital,true"}

@@ -102,7 +102,7 @@ class Searcher(nn.Module):
 def _only(live: Tensor, function: Callable[..., list[Tensor]], *states: Tensor) -> list[Tensor]:
     """`function` of each of (B, S) states. A CPU skips those that are not live, and gives 0 for them."""
     rows = [x.flatten(0, 1) for x in states]
-    if not choices.can_look(live):
+    if not choices.on_cpu(live):
         return [x.unflatten(0, live.shape) for x in function(*rows)]
     index = live.flatten().nonzero()[:, 0]
     results = function(*(x.index_select(0, index) for x in rows))

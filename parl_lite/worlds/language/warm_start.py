@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from parl_lite.llm.episode import Outcome
-from parl_lite.progress import progress_bar
+from parl_lite.support.terminal import progress_bar
 from parl_lite.worlds.language import chats, library, scripts
 from parl_lite.worlds.language.policy import Writer
 

@@ -15,11 +15,11 @@ from filelock import FileLock
 
 from parl_lite.episodes import Episodes, Tasks
 from parl_lite.evaluation import Player
-from parl_lite.files import sha256, write_atomically
 from parl_lite.llm.chat import Chat
 from parl_lite.llm.episode import Episode, Limits, Outcome
 from parl_lite.llm.tools import Tool
 from parl_lite.seeding import seeded
+from parl_lite.support.files import sha256, write_atomically
 from parl_lite.worlds.downloads import cache_folder
 from parl_lite.worlds.language import chats, library, scripts, tasks
 from parl_lite.worlds.language.batches import as_episodes

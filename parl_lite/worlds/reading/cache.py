@@ -5,7 +5,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from parl_lite.progress import progress_bar
+from parl_lite.support.terminal import progress_bar
 from parl_lite.worlds.downloads import cache_folder
 from parl_lite.worlds.reading.reader import Reader, Reading
 

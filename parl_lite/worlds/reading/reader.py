@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from huggingface_hub import snapshot_download
 
-from parl_lite.files import sha256
+from parl_lite.support.files import sha256
 
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 WINDOW, OVERLAP = 512, 128  # tokens; a longer paragraph is read in overlapping windows

@@ -11,8 +11,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
-from parl_lite.files import open_text
-from parl_lite.words import spaced
+from parl_lite.support.files import open_text
+from parl_lite.support.words import spaced
 from parl_lite.worlds.downloads import fetch
 
 LIMIT_MB = 200  # SQuAD's own training set is 30

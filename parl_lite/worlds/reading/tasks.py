@@ -10,7 +10,7 @@ import torch
 from rank_bm25 import BM25Okapi
 
 from parl_lite.episodes import Tasks
-from parl_lite.words import spaced
+from parl_lite.support.words import spaced
 from parl_lite.worlds.reading.cache import read_all
 from parl_lite.worlds.reading.reader import Reader
 from parl_lite.worlds.reading.settings import ReadingSettings

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 PARTIAL = ".partial"
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 # UTF-32 comes first, because its little-endian mark starts with UTF-16's.
 MARKS = {
@@ -22,7 +24,7 @@ MARKS = {
 
 def notebooks(kind: str) -> Path:
     """The wheel carries these folders inside the package, and a checkout has them beside it."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     return (package if (package / "notebooks").is_dir() else package.parent) / "notebooks" / kind
 
 
@@ -106,3 +108,8 @@ def sha256(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
+
+
+def as_text(cell: Any) -> Any:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from parl_lite.files import open_text, sha256
+from parl_lite.support.files import open_text, sha256
 
 MODULE_PREFIX = "parl_lite_user_"
 LIMIT_MB = 10
@@ -138,7 +138,7 @@ def _loaded(folder: Path) -> set[Path]:
 
 
 def _is_users(file: Path, folder: Path) -> bool:
-    if not file.is_relative_to(folder) or file.is_relative_to(Path(__file__).parent):
+    if not file.is_relative_to(folder) or file.is_relative_to(Path(__file__).parents[1]):
         return False
     python = Path(sys.base_prefix)
     in_python = file.is_relative_to(python) and not folder.is_relative_to(python)

@@ -1,0 +1,1 @@
+"""What any program needs, and PARL does not: files, the terminal, error messages and words."""
