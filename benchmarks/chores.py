@@ -10,12 +10,13 @@ from benchmarks.commands import measure
 from benchmarks.measuring import Row, Size, seconds
 from benchmarks.race import DEFAULTS
 from parl_lite import train
-from parl_lite.evaluation import Player, evaluate
+from parl_lite.episodes import Player
+from parl_lite.evaluation import evaluate
 from parl_lite.viz.curves import learning_curves, placed_by_hand
 from parl_lite.viz.style import render
 
 PART = "besides the updates"
-MODULES = "'parl_lite.experiments.batches', 'parl_lite.viz.curves', startup.TRAINING"
+MODULES = "'parl_lite.experiments.workers', 'parl_lite.viz.curves', startup.TRAINING"
 LOADS = {
     "loading the libraries": f"list(map(__import__, [{MODULES}]))",
     "loading them, with no garbage collection": f"startup.load({MODULES})",
@@ -31,7 +32,7 @@ def rows(size: Size) -> Iterator[Row]:
 
     chores: dict[str, Callable[[], object]] = {
         **{
-            name: partial(measure, [sys.executable, "-c", f"from parl_lite import startup; {x}"])
+            name: partial(measure, [sys.executable, "-c", f"from parl_lite.support import startup; {x}"])
             for name, x in LOADS.items()
         },
         "scoring the policy": lambda: score(partial(run.world.rollout, run.policy)),

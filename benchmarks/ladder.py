@@ -16,7 +16,7 @@ import torch
 from benchmarks.measuring import Row, Size, in_processes, seconds, trainers
 from benchmarks.race import BATCH, DEFAULTS
 from parl_lite import trainer as plain_loop
-from parl_lite.fast import cohort, compiling, deciding, playing
+from parl_lite.fast import backends, cohort, playing
 from parl_lite.worlds.search import policy, stage
 from parl_lite.worlds.search.world import SearchWorld
 
@@ -67,9 +67,10 @@ def of_a_cohort(runs: list[plain_loop.Trainer], compiled: bool = False) -> dict[
     together = cohort.Cohort([deepcopy(runs)], compiled)
     places: Places = {
         "draws": DRAWS,
-        "rules": [(compiling.CompiledRules, "__call__")] if compiled else RULES,
-        "deciding": [(deciding.Deciders, "__init__"), (deciding.Deciders, "act")],
-        "learning": [(together, "learn")],
+        "rules": [(backends.CompiledRules, "__call__")] if compiled else RULES,
+        "deciding": [(playing.Actor, "__init__"), (playing.Actor, "act")],
+        "learning": [(together, x) for x in ("collect", "first_epoch", "later_epoch")]
+        + [(together.optimizer, "step"), (cohort, "statistics")],
     }
     return phases(together.update, places, len(runs) * BATCH)
 

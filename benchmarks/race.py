@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from parl_lite.evaluation import Player, evaluate
+from parl_lite.episodes import Player
+from parl_lite.evaluation import evaluate
 from parl_lite.experiments.settings import Settings
 from parl_lite.worlds.search.world import SearchWorld
 

@@ -14,9 +14,9 @@ import torch
 from benchmarks import chores, commands, equations, growth, ladder, learning, targets, throughput
 from benchmarks.measuring import Row, Size
 from parl_lite.book.benchmark import spread
-from parl_lite.experiments.loops import VARIABLE
-from parl_lite.experiments.provenance import hardware, versions
-from parl_lite.fast.compiling import missing_compiler
+from parl_lite.experiments.devices import hardware, versions
+from parl_lite.experiments.workers import VARIABLE
+from parl_lite.fast.backends import missing_compiler
 from parl_lite.support.files import write_json
 from parl_lite.support.terminal import format_table
 

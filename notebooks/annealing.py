@@ -40,13 +40,11 @@ import torch
 from torch.testing import assert_close
 
 from parl_lite import Constant, Episodes, Linear, StagedReward, group_advantages
-from parl_lite.book.claims import Claim
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.examples import three_episodes
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import ending, tally, three_episodes
 from parl_lite.book.widgets import checkpoint_replay, lambda_lab, schedule_ranking
 from parl_lite.experiments.recordings import Recording
-from parl_lite.experiments.snapshots import train_with_snapshots
+from parl_lite.experiments.run import train_with_snapshots
 from parl_lite.seeding import seeded
 from parl_lite.viz.style import BLUE, GREY, Figure, tidy
 from parl_lite.worlds.rollout import scripted

@@ -43,14 +43,13 @@ import torch
 from IPython.display import Markdown
 
 from parl_lite import Episodes, StagedReward, critical_steps, parallelism, total_steps
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
-from parl_lite.book.widgets import critical_path
+from parl_lite.book import Claim, show_source
 from parl_lite.metrics import critical_kernel, total_kernel
 from parl_lite.seeding import seeded
 from parl_lite.traces.trace import doubts, read_trace, summarise
 from parl_lite.viz.gantt import gantt
 from parl_lite.viz.style import BLACK, BLUE, GREY, PURPLE, Figure, tidy
+from parl_lite.viz.widgets.views import critical_path
 from parl_lite.worlds.rollout import scripted
 from parl_lite.worlds.search.baselines import expert, serial
 from parl_lite.worlds.search.world import SearchWorld

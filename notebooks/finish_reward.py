@@ -41,10 +41,8 @@ from torch import Tensor
 from torch.testing import assert_close
 
 from parl_lite import ConvexReward, StagedReward, finish_reward, sweep
-from parl_lite.book.claims import Claim
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.examples import NAMES, three_episodes
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import NAMES, ending, tally, three_episodes
 from parl_lite.experiments.recordings import Recording
 from parl_lite.rewards import finish_kernel
 from parl_lite.viz import learning_curves

@@ -43,8 +43,7 @@ from torch.distributions import Bernoulli
 from torch.testing import assert_close
 
 from parl_lite import group_advantages, token_clip_loss, train
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
 from parl_lite.loss import clip_loss_kernel, token_objective
 from parl_lite.trainer import Trainer
 from parl_lite.viz.style import ARM_COLOURS, BLACK, BLUE, GREY, ORANGE, Figure, tidy

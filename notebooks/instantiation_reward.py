@@ -38,10 +38,8 @@ import pandas as pd
 import torch
 
 from parl_lite import Constant, Episodes, StagedReward, instantiation_reward, train
-from parl_lite.book.claims import Claim
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.slopes import slope_of_delegating
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import ending, slope_of_delegating, tally, typical_episode
 from parl_lite.experiments.recordings import Recording
 from parl_lite.rewards import instantiation_kernel
 from parl_lite.seeding import seeded
@@ -49,7 +47,6 @@ from parl_lite.viz.gantt import gantt
 from parl_lite.viz.style import ARM_COLOURS, BLACK, GREY, Figure, tidy
 from parl_lite.worlds.rollout import scripted
 from parl_lite.worlds.search.baselines import expert, flood, serial
-from parl_lite.worlds.search.tracing import typical_episode
 from parl_lite.worlds.search.world import SearchWorld
 
 seeds = range(seed, seed + 3)

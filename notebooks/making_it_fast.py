@@ -40,14 +40,12 @@ from IPython.display import Markdown
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from parl_lite.book.benchmark import Benchmark, markdown
-from parl_lite.book.claims import Claim
-from parl_lite.book.operations import operations
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.benchmark import Benchmark, markdown, operations
 from parl_lite.experiments.plan import make_plan
 from parl_lite.fast import networks, playing
+from parl_lite.fast.backends import WORTH_IT
 from parl_lite.fast.cohort import Cohort
-from parl_lite.fast.compiling import WORTH_IT
 from parl_lite.seeding import seeded
 from parl_lite.trainer import Trainer
 from parl_lite.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Figure, tidy

@@ -41,8 +41,8 @@ import torch
 from IPython.display import Markdown
 from torch import Tensor
 
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import typical_episode, typical_task
 from parl_lite.episodes import Tasks
 from parl_lite.seeding import seeded
 from parl_lite.trainer import Trainer
@@ -51,7 +51,6 @@ from parl_lite.viz.style import BLUE, GREY, Figure
 from parl_lite.worlds.rollout import scripted
 from parl_lite.worlds.search import stage
 from parl_lite.worlds.search.baselines import expert, flood, serial
-from parl_lite.worlds.search.tracing import typical_episode, typical_task
 from parl_lite.worlds.search.world import SearchWorld
 
 # %% [markdown]

@@ -39,12 +39,9 @@ from torch import tensor
 from torch.testing import assert_close
 
 from parl_lite import group_advantages
-from parl_lite.book.claims import Claim
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.slopes import slope_of_delegating
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import ending, slope_of_delegating, tally
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.reproductions.study import RecordedStudy
 from parl_lite.experiments.statistics import interquartile_mean
 from parl_lite.other_rewards import (
     dler_advantages,
@@ -54,6 +51,7 @@ from parl_lite.other_rewards import (
     paravt_budgets,
     thread_weaver,
 )
+from parl_lite.reproductions.study import RecordedStudy
 from parl_lite.viz.intervals import intervals
 
 seeds = range(seed, seed + 3)

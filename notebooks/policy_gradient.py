@@ -42,7 +42,7 @@ from IPython.display import Markdown
 from torch import Tensor
 from torch.distributions import Bernoulli
 
-from parl_lite.book.claims import Claim
+from parl_lite.book import Claim
 from parl_lite.viz.style import BLACK, BLUE, GREY, Figure, tidy
 
 # %% [markdown]

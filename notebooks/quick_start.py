@@ -42,7 +42,7 @@ import torch
 from IPython.display import Markdown
 
 from parl_lite import critical_steps, finish_reward, instantiation_reward, sweep, total_steps
-from parl_lite.book.claims import Claim
+from parl_lite.book import Claim
 from parl_lite.viz import learning_curves
 
 # %% [markdown]

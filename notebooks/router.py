@@ -40,11 +40,10 @@ from torch import tensor
 from torch.testing import assert_close
 
 from parl_lite import train
-from parl_lite.book.claims import Claim
-from parl_lite.book.folds import Folds
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.results import Folds
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.reproductions.study import RecordedStudy
+from parl_lite.reproductions.study import RecordedStudy
 from parl_lite.seeding import seeded
 from parl_lite.worlds.columns import RWKVStateFusion, SpecialistRouter
 from parl_lite.worlds.columns.rewards import finish_reward, parallel_reward

@@ -40,8 +40,7 @@ import pandas as pd
 from IPython.display import Markdown
 
 from parl_lite import finish_reward, instantiation_reward
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
 from parl_lite.experiments.recordings import Recording
 from parl_lite.llm import text_form
 from parl_lite.llm.chat import Conversation, Reply

@@ -39,11 +39,10 @@ import torch
 from IPython.display import Markdown
 
 from parl_lite import StagedReward
-from parl_lite.book.claims import Claim
-from parl_lite.book.slopes import slope_of_delegating
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.examples import slope_of_delegating
 from parl_lite.book.widgets import checkpoint_replay
-from parl_lite.experiments.snapshots import train_with_snapshots
+from parl_lite.experiments.run import train_with_snapshots
 from parl_lite.seeding import seeded
 from parl_lite.viz import learning_curves
 from parl_lite.viz.style import BLUE, GREY, VERMILION, Figure, tidy

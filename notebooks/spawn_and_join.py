@@ -44,13 +44,12 @@ import pandas as pd
 import torch
 
 from parl_lite import train
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
+from parl_lite.book.results import accuracy_against_work
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.reproductions.study import RecordedStudy
+from parl_lite.reproductions.study import RecordedStudy
 from parl_lite.seeding import seeded
-from parl_lite.viz.widgets.threads import thread_tree
-from parl_lite.viz.work import accuracy_against_work
+from parl_lite.viz.widgets.views import thread_tree
 from parl_lite.worlds.countdown.checker import is_solution
 from parl_lite.worlds.countdown.solvers import keep_the_best
 from parl_lite.worlds.countdown.tasks import problem

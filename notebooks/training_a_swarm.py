@@ -36,8 +36,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from parl_lite.book.claims import Claim
-from parl_lite.book.source import show_source
+from parl_lite.book import Claim, show_source
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording
 from parl_lite.seeding import seeded

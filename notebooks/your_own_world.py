@@ -39,8 +39,8 @@ from statistics import fmean
 from IPython.display import Markdown
 
 from parl_lite import sweep, train
-from parl_lite.book.claims import Claim
-from parl_lite.experiments.report import score_table
+from parl_lite.book import Claim
+from parl_lite.experiments.compare import score_table
 from parl_lite.experiments.statistics import mean_and_margin
 from parl_lite.viz import learning_curves
 

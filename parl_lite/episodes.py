@@ -1,9 +1,12 @@
 """What a world and the trainer hand each other."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+import torch
 from torch import Tensor, nn
 
 from parl_lite import checks
@@ -51,8 +54,9 @@ class Episodes:
                 wanted = f"{rank} dimension(s), with a row for each episode"
                 raise ValueError(f"Episodes.{name} must have {wanted}, not the shape {(*value.shape,)}")
         checks.same_shape(log_probs=self.log_probs, mask=self.mask)
-        if self.token_weights is not None:
-            checks.same_shape(token_weights=self.token_weights, mask=self.mask)
+        for name in ("token_weights", "decision_stages"):
+            if (value := getattr(self, name)) is not None:
+                checks.same_shape(**{name: value}, mask=self.mask)
         if self.main_steps.shape != self.sub_steps.shape[:2]:
             raise ValueError("Episodes.main_steps and Episodes.sub_steps must have the same number of stages")
 
@@ -64,14 +68,32 @@ class Episodes:
     def total_steps(self) -> Tensor:
         return total_kernel(self.main_steps, self.sub_steps)
 
+    @property
+    def r_perf(self) -> Tensor:
+        """`performance`, with 0 for a failed episode that had nothing to score."""
+        return known_quality(self.performance, self.success)
+
+    def per_decision(self, values: Tensor) -> Tensor:
+        """Each decision gets the value of its stage, or of its episode if T is 1. (T, B) -> (B, D)"""
+        stages, decisions = len(values), self.mask.shape[1]
+        if stages > 1 and self.decision_stages is not None:
+            return values.T.gather(1, self.decision_stages.long())
+        if decisions % stages:
+            cause = f"{decisions} decisions cannot be shared equally among {stages} stages"
+            raise ValueError(f"a reward for each stage needs Episodes.decision_stages, since {cause}")
+        return values.T.repeat_interleave(decisions // stages, 1)
+
     def check(self) -> None:
         """Raise `ValueError` for values that no world should report."""
         for name in ("main_steps", "sub_steps", "subagents", "finished"):
             checks.non_negative(getattr(self, name), f"Episodes.{name}")
         checks.require(self.finished <= self.subagents, "more subagents finished than were started")
         checks.require((self.success == 0) | (self.success == 1), "Episodes.success must be true or false")
-        performance = known_quality(self.performance, self.success)
-        checks.require((performance >= 0) & (performance <= 1), "Episodes.performance must be from 0 to 1")
+        if not checks.all_between(self.r_perf.float(), 0, 1):
+            raise ValueError("Episodes.performance must be from 0 to 1")
+        last = self.main_steps.shape[1] - 1
+        if self.decision_stages is not None and not checks.all_between(self.decision_stages, 0, last):
+            raise ValueError(f"Episodes.decision_stages must be from 0 to {last}, the last stage")
         live = checks.as_mask(self.mask)
         checks.require(self.log_probs.isfinite() | ~live, "Episodes.log_probs must be finite inside the mask")
         for name in OWN_BONUSES:
@@ -85,7 +107,8 @@ def without_decisions(**outcomes: Any) -> Episodes:
     return Episodes(observations=None, actions=None, log_probs=none.float(), mask=none.bool(), **outcomes)
 
 
-Reward = Callable[[Episodes, float], Tensor]
+Reward = Callable[[Episodes, float], Tensor]  # (episodes, progress) -> (B,), or (B, T) for each stage
+Player = Callable[[Tasks], Episodes]
 
 
 @runtime_checkable
@@ -94,6 +117,7 @@ class World(Protocol):
 
     The keyword arguments of a world's constructor are its settings. The trainer seeds the global generators
     of torch, NumPy and `random` before each update, so a world draws from them freely and keeps no state.
+    It may also have any of the members of `WorldOptions`.
     """
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:
@@ -104,3 +128,51 @@ class World(Protocol):
 
     def rollout(self, policy: Any, tasks: Tasks) -> Episodes:
         """Play each task once, on the device that the tasks are on."""
+
+
+@dataclass(frozen=True)
+class WorldOptions:
+    """The optional members of a `World`. Give yours a method or an attribute of the same name."""
+
+    #: names for the values of `tasks["family"]`, to score each family by itself
+    families: Sequence[str] = ()
+    #: names in the episodes' `extras`, each (B,), whose means join the held-out scores
+    scored_extras: Sequence[str] = ()
+    #: the world's own defaults for the shared settings
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    #: whether `device=auto` should take a GPU, in place of its guess
+    prefers_gpu: bool | None = None
+    #: `prepare(device)`: slow set-up, run once before training. It may return a dict of numbers and text to
+    #: record, which must be the same when resuming.
+    prepare: Callable[[torch.device], Any] | None = None
+    #: `baselines(untrained_policy)`: a dict from names to functions that take tasks and return `Episodes`
+    baselines: Callable[[Any], Mapping[str, Player]] | None = None
+    #: `trained_baselines(policy, train)`: more of those, made after training. `train(world)` gives another
+    #: world's policy, trained with this run's seed, reward and settings, and is not checkpointed.
+    trained_baselines: Callable[[Any, Callable[[World], Any]], Mapping[str, Player]] | None = None
+    #: `export_policy(policy, folder)`: more files for a finished run's folder
+    export_policy: Callable[[Any, Path], None] | None = None
+    #: `trace_episodes(policy, tasks)`: a rollout's `Episodes`, and for `parl-lite show` a dict for each agent
+    #: in each stage, with `episode`, `stage`, `agent`, `steps`, and optionally `finished`, `lost` and `note`
+    trace_episodes: Callable[[Any, Tasks], tuple[Episodes, list[dict[str, Any]]]] | None = None
+
+    @classmethod
+    def of(cls, world: Any) -> "WorldOptions":
+        return cls(**{x.name: getattr(world, x.name) for x in fields(cls) if hasattr(world, x.name)})
+
+
+def check_members(world: Any, name: str) -> None:
+    """Refuse a world that lacks a method, or that has a member which looks like a misspelt option."""
+    if missing := [x for x in ("draw_tasks", "build_policy", "rollout") if not hasattr(world, x)]:
+        raise ValueError(f"{name} is no world: it needs the method {missing[0]}")
+    kinds: dict[str, Any] = {x.name: Callable for x in fields(WorldOptions)}
+    kinds |= {"families": list | tuple, "scored_extras": list | tuple, "defaults": dict, "prefers_gpu": bool}
+    for members in (getattr(world, "__dict__", {}), *map(vars, type(world).__mro__)):
+        for member in members:
+            nearest = difflib.get_close_matches(member.lower(), kinds, n=1, cutoff=0.82)
+            # Beside the real one it is a helper, and of another kind it is something else.
+            if not nearest or nearest[0] in members or member.startswith("_"):
+                continue
+            if isinstance(getattr(world, member, None), kinds[nearest[0]]):
+                advice = f"did you mean '{nearest[0]}'? If not, rename it to _{member}"
+                raise ValueError(f"{name} has a member {member!r}, which would be ignored; {advice}")

@@ -1,45 +1,40 @@
 """Scores on held-out tasks: the same tasks for every seed and every baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks, World
-from parl_lite.rewards import known_quality
+from parl_lite.episodes import Player, World, WorldOptions
 from parl_lite.seeding import seeded
 
 SCORES = ("f1", "critical_steps", "subagents", "finish_rate")
 BATCH = 500
 
 Scores = dict[str, Any]
-Player = Callable[[Tasks], Episodes]
 
 
 @torch.no_grad()
 def evaluate(world: World, play: Player, count: int, device: torch.device) -> Scores:
-    """Play `count` held-out tasks. A world that names `families` also gets scores for each.
-
-    One that names `scored_extras` gets their means too.
-    """
-    rows, families, own = [], [], getattr(world, "scored_extras", ())
+    """Play `count` held-out tasks, for the four scores and the world's `scored_extras`, also by family."""
+    options = WorldOptions.of(world)
+    rows, families, own = [], [], options.scored_extras
     for batch, start in enumerate(range(0, count, BATCH)):
         with seeded(0, batch, held_out=True):
             tasks = world.draw_tasks(min(BATCH, count - start), True)
             episodes = play({name: x.to(device) for name, x in tasks.items()})
         episodes.check()
-        performance = known_quality(episodes.performance, episodes.success)
-        columns = [performance, episodes.critical_steps, episodes.subagents, episodes.finished]
+        columns = [episodes.r_perf, episodes.critical_steps, episodes.subagents, episodes.finished]
         columns += [episodes.extras[name] for name in own]
         rows.append(torch.stack([column.cpu().double() for column in columns], 1))
-        if hasattr(world, "families"):
+        if len(options.families):
             families.append(tasks["family"].cpu())
 
     table = torch.cat(rows)
     scores = _scores(table, own)
-    if hasattr(world, "families"):
-        members = {name: table[torch.cat(families) == i] for i, name in enumerate(world.families)}
+    if len(options.families):
+        members = {name: table[torch.cat(families) == i] for i, name in enumerate(options.families)}
         scores["by_family"] = {name: _scores(part, own) for name, part in members.items() if len(part)}
     return scores
 

@@ -11,6 +11,11 @@ from parl_lite import checks
 Number = TypeVar("Number", float, Tensor)
 
 
+def rewards_to_go(rewards: Tensor) -> Tensor:
+    """G_t = r_t + r_t+1 + ..., the return from each stage on. (B, T) -> (T, B), and (B,) -> (1, B)"""
+    return rewards[None] if rewards.ndim == 1 else rewards.T.flip(0).cumsum(0).flip(0).contiguous()
+
+
 def tied_groups(rewards: Tensor) -> Tensor:
     """Groups whose rewards differ by no more than rounding, and so teach nothing. (groups, K) -> (groups,)"""
     rounding = 2 * torch.finfo(rewards.dtype).eps * rewards.abs().amax(-1)
@@ -53,7 +58,7 @@ def clip_loss_kernel(
     """The loss, and the share of tokens whose policy gradient the clip removed."""
     # Padding is replaced, not multiplied by 0, because it may hold NaN.
     log_ratio = torch.where(mask, log_probs - old_log_probs.detach(), 0)
-    advantages = torch.where(mask, advantages[:, None], 0)
+    advantages = torch.where(mask, advantages[:, None] if advantages.ndim == 1 else advantages, 0)
     weights = mask if weights is None else torch.where(mask, weights, 0)
 
     objective, clipped = token_objective(log_ratio, advantages, math.log(alpha), math.log(beta), tau, ppo)

@@ -66,7 +66,7 @@ def paravt_budgets(count: int, middle: float = 16, spread: float = 2) -> Tensor:
 
 def dler_advantages(rewards: Tensor) -> Tensor:
     """Less the group's mean, over the deviation of all the groups that do not tie. (groups, K) -> the same"""
-    kept = ~tied_groups(rewards)[:, None].expand_as(rewards)
+    kept = ~tied_groups(rewards)[..., None].expand_as(rewards)
     centred = torch.where(kept, advantages_kernel(rewards), 0)
     variance = centred.square().sum() / (kept.sum() - 1).clamp(min=1)
     return centred / torch.where(variance > 0, variance, 1).sqrt()

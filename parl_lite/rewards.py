@@ -3,10 +3,8 @@
 K2.5 gives the sum and each term's purpose. It gives no formula for either bonus, so those are our choice.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -14,10 +12,21 @@ from torch import Tensor
 from parl_lite import checks
 from parl_lite.schedules import Linear, Schedule
 
-if TYPE_CHECKING:
-    from parl_lite.episodes import Episodes
-
 DEFAULT_CAP = 24
+
+
+class Outcomes(Protocol):
+    """What these rewards read of a batch of `Episodes`. Each is (B,)."""
+
+    @property
+    def subagents(self) -> Tensor: ...
+    @property
+    def finished(self) -> Tensor: ...
+    @property
+    def performance(self) -> Tensor: ...
+    @property
+    def success(self) -> Tensor: ...
+    def check(self) -> None: ...
 
 
 def instantiation_kernel(subagents: Tensor, cap: float) -> Tensor:
@@ -51,7 +60,7 @@ def finish_reward(finished: Tensor, assigned: Tensor) -> Tensor:
     return finish_kernel(finished, assigned)
 
 
-def bonuses(episodes: Episodes, cap: float) -> tuple[Tensor, Tensor]:
+def bonuses(episodes: Outcomes, cap: float) -> tuple[Tensor, Tensor]:
     """r_parallel and r_finish: the world's own where it reports them, and else the two above."""
     parallel, finish = getattr(episodes, "r_parallel", None), getattr(episodes, "r_finish", None)
     return (
@@ -94,13 +103,13 @@ class StagedReward:
         parallel, finish = (float(schedule(progress)) for schedule in self._schedules)
         return self.lambda_parallel * parallel, self.lambda_finish * finish
 
-    def kernel(self, episodes: Episodes, progress: float) -> Tensor:
+    def kernel(self, episodes: Outcomes, progress: float) -> Tensor:
         lambda_parallel, lambda_finish = self.lambdas(progress)
         r_parallel, r_finish = bonuses(episodes, self.cap)
         r_perf = known_quality(episodes.performance, episodes.success)
         return lambda_parallel * r_parallel + lambda_finish * r_finish + r_perf
 
-    def __call__(self, episodes: Episodes, progress: float) -> Tensor:
+    def __call__(self, episodes: Outcomes, progress: float) -> Tensor:
         episodes.check()
         return self.kernel(episodes, progress)
 
@@ -127,11 +136,11 @@ class ConvexReward:
         checks.within(progress, "progress")
         return self.lambda_parallel * float(self.schedule(progress)), 0.0
 
-    def kernel(self, episodes: Episodes, progress: float) -> Tensor:
+    def kernel(self, episodes: Outcomes, progress: float) -> Tensor:
         weight, _ = self.lambdas(progress)
         outcome = episodes.success * known_quality(episodes.performance, episodes.success)
         return weight * bonuses(episodes, self.cap)[0] + (1 - weight) * outcome
 
-    def __call__(self, episodes: Episodes, progress: float) -> Tensor:
+    def __call__(self, episodes: Outcomes, progress: float) -> Tensor:
         episodes.check()
         return self.kernel(episodes, progress)

@@ -1,15 +1,14 @@
-"""The plain training loop. It knows no world, no file and no plot. `fast/` has the search world's twin."""
+"""The training loop. It knows no world, no file and no plot."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from parl_lite.episodes import Episodes, Reward, Tasks, World
-from parl_lite.loss import clip_loss_kernel, tied_groups
-from parl_lite.rewards import known_quality
+from parl_lite.loss import clip_loss_kernel, rewards_to_go, tied_groups
 from parl_lite.seeding import seeded
 
 
@@ -19,8 +18,9 @@ class Trainer:
 
     world: World
     reward: Reward
-    advantages: Callable[[Tensor], Tensor]  # (groups, K) -> (groups, K)
+    advantages: Callable[[Tensor], Tensor]  # (..., groups, K) -> the same
     clip_range: Callable[[float], tuple[float, float]]  # progress -> (α, β)
+    entropy: Callable[[float], float]  # progress -> the weight of the entropy bonus
     seed: int
     steps: int
     tasks: int
@@ -29,7 +29,6 @@ class Trainer:
     learning_rate: float
     tau: float
     ppo: bool
-    entropy: float
     device: torch.device
     drop_ties: bool = False  # leave groups of equal rewards out of the loss, and out of its count of tokens
 
@@ -43,11 +42,6 @@ class Trainer:
     @property
     def progress(self) -> float:
         return self.updates / self.steps
-
-    @property
-    def entropy_now(self) -> float:
-        """The weight of the entropy bonus, which a subclass may fade."""
-        return self.entropy
 
     def untrained_policy(self) -> Any:
         with seeded(self.seed, 0):
@@ -63,12 +57,14 @@ class Trainer:
         """Learn from one batch, and return its statistics as scalars on the device."""
         with seeded(self.seed, self.updates + 1):
             episodes = self.play(self.world.draw_tasks(self.tasks, False))
-            rewards = self.reward(episodes, self.progress).detach().float().reshape(-1, self.group_size)
-            advantages = self.advantages(rewards).flatten()
-            mask = episodes.mask.bool()
+            rewards = self.reward(episodes, self.progress).detach().float()
+            returns = rewards_to_go(rewards).reshape(-1, self.tasks, self.group_size)
+            advantages = episodes.per_decision(self.advantages(returns).flatten(1))
+            mask, tied = episodes.mask.bool(), tied_groups(returns)
             if self.drop_ties:
-                mask = mask & ~tied_groups(rewards).repeat_interleave(self.group_size)[:, None]
+                mask = mask & ~episodes.per_decision(tied.repeat_interleave(self.group_size, 1))
             alpha, beta = self.clip_range(self.progress)
+            entropy_weight = self.entropy(self.progress)
 
             # In the first pass every ratio is 1. Only the later ones can meet the clip.
             for _ in range(self.epochs):
@@ -79,31 +75,34 @@ class Trainer:
                 )  # fmt: skip
                 entropy = torch.where(mask, entropies, 0).sum() / mask.sum().clamp(min=1)
                 self.optimizer.zero_grad()
-                (loss - self.entropy_now * entropy if self.entropy else loss).backward()
+                (loss - entropy_weight * entropy if entropy_weight else loss).backward()
                 self.optimizer.step()
 
         self.updates += 1
         return {
-            "reward": rewards.mean(),
-            "f1": known_quality(episodes.performance, episodes.success).float().mean(),
+            "reward": returns[0].mean(),
+            "f1": episodes.r_perf.float().mean(),
             "critical_steps": episodes.critical_steps.float().mean(),
             "subagents": episodes.subagents.float().mean(),
             "finished": episodes.finished.float().mean(),
             "loss": loss.detach(),
             "entropy": entropy.detach(),
             "clip_fraction": clipped,
-            "tied_groups": tied_groups(rewards).float().mean(),
+            "tied_groups": tied[0].float().mean(),
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """All that a resumed run needs: the policy's frozen parameters are rebuilt, not saved."""
-        frozen = {
-            name for name, p in self.policy.named_parameters(remove_duplicate=False) if not p.requires_grad
-        }
-        weights = {name: x for name, x in self.policy.state_dict().items() if name not in frozen}
-        return {"updates": self.updates, "policy": weights, "optimizer": self.optimizer.state_dict()}
+        """All that a resumed run needs."""
+        weights, optimizer = learnt_weights(self.policy), self.optimizer.state_dict()
+        return {"updates": self.updates, "policy": weights, "optimizer": optimizer}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.policy.load_state_dict(self.policy.state_dict() | state["policy"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.updates = state["updates"]
+
+
+def learnt_weights(policy: nn.Module) -> dict[str, Tensor]:
+    """The policy's frozen parameters are rebuilt by its world, not saved."""
+    frozen = {name for name, p in policy.named_parameters(remove_duplicate=False) if not p.requires_grad}
+    return {name: x for name, x in policy.state_dict().items() if name not in frozen}

@@ -9,12 +9,11 @@ from torch.utils._pytree import tree_leaves
 
 from parl_lite.experiments import devices
 from parl_lite.experiments import run as run_module
-from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.plugins import WORLDS
-from parl_lite.experiments.presets import PRESETS
+from parl_lite.experiments.rivals import OTHER_REWARDS
+from parl_lite.experiments.settings import PRESETS
 from parl_lite.experiments.workers import core_count, for_sweep
-from parl_lite.worlds import choices, rollout
+from parl_lite.worlds import WORLDS, choices, rollout
 
 META = torch.device("meta")
 

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from parl_lite.book.claims import METADATA_KEY, Claim
-from parl_lite.experiments.reproductions import verdicts
+from parl_lite.book import METADATA_KEY, Claim
+from parl_lite.reproductions import study
 
 HIDING_TAGS = {"hide-input", "hide-cell", "remove-input", "remove-cell"}
 
@@ -40,14 +40,14 @@ def claims_page(notebooks: dict[str, Any]) -> str:
 def verdicts_page(notebooks: dict[str, Any]) -> str:
     parts = []
     for name, notebook in notebooks.items():
-        ((number, findings),) = _marked(notebook, verdicts.METADATA_KEY)
+        ((number, findings),) = _marked(notebook, study.METADATA_KEY)
         parts.append(_heading(notebook))
         parts += [
             f"**{x.verdict.capitalize()}:** {x.claim}\n"
             f": *Source:* {x.source}.\n"
             f": *Measured ({x.seeds} recorded seeds):* {x.why} "
             f"{{ref}}`See the verdict. <{name}-cell-{number}>`"
-            for x in (verdicts.Finding(**fields) for fields in findings)
+            for x in (study.Finding(**fields) for fields in findings)
         ]
     return "\n\n".join(parts) + "\n"
 

@@ -34,7 +34,7 @@ BUGS = {
         "finish_reward",
     ),
     "advantage's sign flipped": Bug(
-        "trainer.py", "= self.advantages(rewards)", "= -self.advantages(rewards)", "groups_and_clip"
+        "trainer.py", "(self.advantages(returns)", "(-self.advantages(returns)", "groups_and_clip"
     ),
 }
 

@@ -11,18 +11,16 @@ from typing import Any
 import pandas as pd
 import torch
 
-from parl_lite import sweep
-from parl_lite.experiments.arms import varied
-from parl_lite.experiments.folder import read_record
-from parl_lite.experiments.provenance import hardware
+from parl_lite import Run, sweep
+from parl_lite.book.examples import typical_episode
+from parl_lite.experiments.devices import hardware
+from parl_lite.experiments.folder import SUMMARY, read_record
+from parl_lite.experiments.plan import varied
 from parl_lite.experiments.recordings import FOLDER, flattened, thinned
-from parl_lite.experiments.reproductions.catalogue import CATALOGUE
-from parl_lite.experiments.reproductions.study import MEASURED, SWEEP, TUNING
-from parl_lite.experiments.run import SUMMARY
 from parl_lite.experiments.settings import Settings
-from parl_lite.experiments.sweeps import SavedRun, reopen
+from parl_lite.reproductions.designs import CATALOGUE
+from parl_lite.reproductions.study import MEASURED, SWEEP, TUNING
 from parl_lite.support.files import write_json
-from parl_lite.worlds.search.tracing import typical_episode
 
 LAMBDA_1, ANNEAL = "--grid lambda_parallel=0,0.1,0.3,0.5,1", "--grid anneal=0.03,0.1,0.3,1,0"
 SWEEPS = {
@@ -35,7 +33,7 @@ SWEEPS = {
 }
 
 
-def typical_episodes(runs: list[SavedRun]) -> pd.DataFrame:
+def typical_episodes(runs: list[Run]) -> pd.DataFrame:
     """For each arm, the seed of median F1 plays a task of each family."""
     arms = defaultdict(list)
     for number, run in enumerate(runs):
@@ -43,15 +41,15 @@ def typical_episodes(runs: list[SavedRun]) -> pd.DataFrame:
     traces = []
     for numbers in arms.values():
         median = sorted(numbers, key=lambda number: runs[number].eval["f1"])[len(numbers) // 2]
-        kept: Any = reopen(runs[median])
+        kept: Any = runs[median]
         traces += [
             typical_episode(kept.world, kept.policy.act, x).assign(run=median) for x in kept.world.families
         ]
     return pd.concat(traces).astype({"finished": int})
 
 
-def write(folder: Path, commands: list[str], runs: list[SavedRun], measured: list[Path]) -> None:
-    first, summary = runs[0].config, read_record(runs[0].folder / SUMMARY)
+def write(folder: Path, commands: list[str], runs: list[Run], measured: list[Path]) -> None:
+    first, summary = runs[0].config, read_record(Path(str(runs[0].folder), SUMMARY))
     assert summary is not None
     keys = varied([run.config for run in runs])
     of_the_world = [key for key in keys if key not in (*Settings.model_fields, "reward")]
@@ -84,7 +82,7 @@ def write(folder: Path, commands: list[str], runs: list[SavedRun], measured: lis
     write_json(folder / "record.json", record | summary["provenance"])
 
 
-def carry_out(command: str, out: Path) -> str:
+def run_command(command: str, out: Path) -> str:
     """Run or resume it, and return it as the recording shows it."""
     line = [sys.executable, "-m", "parl_lite", *shlex.split(command), "--out", str(out), "--resume"]
     if code := subprocess.run(line).returncode:
@@ -99,10 +97,10 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     name, folder = arguments.name, arguments.folder
     if name in SWEEPS:
-        commands = [carry_out(f"sweep {x} --device cpu", folder / part) for part, x in SWEEPS[name].items()]
+        commands = [run_command(f"sweep {x} --device cpu", folder / part) for part, x in SWEEPS[name].items()]
         sweeps = [folder / part for part in SWEEPS[name]]
     else:
-        commands = [carry_out(f"reproduce {name} -p device cpu", folder / name)]
+        commands = [run_command(f"reproduce {name} -p device cpu", folder / name)]
         sweeps = [folder / name / part for part in (SWEEP, TUNING) if (folder / name / part).exists()]
     runs = [run for out in sweeps for run in sweep(out, resume=True).runs]
     write(FOLDER / name, commands, runs, sorted((folder / name / MEASURED).glob("*.csv")))

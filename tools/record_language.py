@@ -13,8 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from parl_lite import swarm
-from parl_lite.experiments.sweeps import SavedRun, reopen
+from parl_lite import Run, swarm
 from parl_lite.seeding import seeded
 from parl_lite.worlds.language import chats, tasks
 from parl_lite.worlds.reading.squad import Article
@@ -37,13 +36,11 @@ SEVERAL = [
 CAPITALS = [f"What is the capital of {country}?" for country in ("France", "Japan", "Egypt", "Peru")]
 
 
-def record_examples(runs: list[SavedRun], folder: Path) -> None:
+def record_examples(runs: list[Run], folder: Path) -> None:
     """By the staged reward's seed of median F1."""
     staged = sorted((run for run in runs if run.label == "parl"), key=lambda run: run.eval["f1"])
     median = staged[len(staged) // 2]
-    transcripts(reopen(median)).assign(seed=median.config["seed"]).to_csv(
-        folder / "transcripts.csv", index=False
-    )
+    transcripts(median).assign(seed=median.config["seed"]).to_csv(folder / "transcripts.csv", index=False)
     served(median, folder)
 
 
@@ -61,12 +58,12 @@ def transcripts(run: Any) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def served(run: SavedRun, folder: Path) -> None:
+def served(run: Run, folder: Path) -> None:
     settings = {"subagent_model": run.config["model"], "calls": "text", "temperature": 0, "max_tokens": 128}
     with tempfile.TemporaryDirectory() as scratch, real_server(Path(scratch, "log")) as endpoint:
         task, model = tasks.prompt(CAPITALS), str(Path(scratch, "merged"))
         merge = runpy.run_path(str(ROOT / "examples" / "merge_adapter.py"))["merge"]
-        merge(str(run.folder / "adapter"), model)
+        merge(f"{run.folder}/adapter", model)
         for out in ("loading", "timed"):  # the first only has the server load the models
             swarm(task, endpoint=endpoint, model=model, out=Path(scratch, out), budget=3, **settings)
         for name in ("trace.jsonl", "transcript.jsonl"):

@@ -48,9 +48,8 @@ anneal = None  # the length of annealing when it is on
 # %% mystnb={"code_prompt_show": "Show the imports"} tags=["hide-input"]
 import pandas as pd
 
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import Finding, judge
 from parl_lite.experiments.statistics import interquartile_mean, with_interval
+from parl_lite.reproductions.study import Finding, begin, judge
 from parl_lite.viz import learning_curves
 from parl_lite.viz.intervals import intervals
 

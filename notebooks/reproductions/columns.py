@@ -48,11 +48,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from parl_lite.book.folds import Folds
+from parl_lite.book.results import Folds
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import Finding
 from parl_lite.experiments.run import train_alike
+from parl_lite.reproductions.study import Finding, begin
 from parl_lite.worlds.columns.pooling import tally
 
 # %%

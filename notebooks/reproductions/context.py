@@ -49,12 +49,11 @@ from typing import Any
 import pandas as pd
 import torch
 
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import Finding, judge
 from parl_lite.experiments.statistics import along, with_interval
+from parl_lite.reproductions.study import Finding, begin, judge
 from parl_lite.seeding import seeded
-from parl_lite.viz.trends import trends
-from parl_lite.worlds.search.forgetting import lone_f1
+from parl_lite.viz.intervals import trends
+from parl_lite.worlds.search.baselines import lone_f1
 
 # %%
 study = begin("context", globals())

@@ -54,14 +54,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from parl_lite.book.results import accuracy_against_work
 from parl_lite.evaluation import BATCH
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import interquartile_mean, with_interval
+from parl_lite.reproductions.study import begin, judge
 from parl_lite.seeding import seeded
 from parl_lite.viz.intervals import intervals
-from parl_lite.viz.work import accuracy_against_work
 from parl_lite.worlds.countdown.tree import draw_noise
 from parl_lite.worlds.countdown.votes import repeated
 from parl_lite.worlds.countdown.world import CountdownWorld

@@ -49,12 +49,11 @@ from typing import Any
 
 import pandas as pd
 
-from parl_lite.book.endings import ending
-from parl_lite.book.source import show_source
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import judge
+from parl_lite.book import show_source
+from parl_lite.book.examples import ending
 from parl_lite.experiments.statistics import interquartile_mean, with_interval
-from parl_lite.viz.phases import phase_map
+from parl_lite.reproductions.study import begin, judge
+from parl_lite.viz.curves import phase_map
 
 # %%
 study = begin("phase-diagram", globals())

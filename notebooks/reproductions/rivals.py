@@ -45,12 +45,11 @@ from typing import Any
 
 import pandas as pd
 
-from parl_lite.book.endings import tally
-from parl_lite.book.races import tries_table
+from parl_lite.book.examples import tally
+from parl_lite.book.results import tries_table
 from parl_lite.experiments.recordings import thinned
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import interquartile_mean, with_interval
+from parl_lite.reproductions.study import begin, judge
 from parl_lite.viz.intervals import intervals
 
 # %%

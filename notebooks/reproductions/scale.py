@@ -55,12 +55,11 @@ import pandas as pd
 import torch
 
 from parl_lite import Episodes
-from parl_lite.evaluation import Player
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import judge
+from parl_lite.episodes import Player
 from parl_lite.experiments.statistics import along, with_interval
+from parl_lite.reproductions.study import begin, judge
 from parl_lite.seeding import seeded
-from parl_lite.viz.trends import trends
+from parl_lite.viz.intervals import trends
 from parl_lite.worlds.crowd.rules import CREWS
 from parl_lite.worlds.crowd.tasks import draw_tasks
 

@@ -50,11 +50,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from parl_lite.experiments.reproductions.study import begin
-from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import along, with_interval
+from parl_lite.reproductions.study import begin, judge
 from parl_lite.seeding import seeded
-from parl_lite.viz.trends import trends
+from parl_lite.viz.intervals import trends
 from parl_lite.worlds.rollout import Act, scripted
 from parl_lite.worlds.search.baselines import serial
 from parl_lite.worlds.search.world import SearchWorld

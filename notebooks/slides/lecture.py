@@ -34,9 +34,8 @@ import torch
 from IPython.display import Markdown
 
 from parl_lite import Constant, StagedReward, critical_steps, group_advantages, total_steps
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.examples import NAMES, three_episodes
-from parl_lite.book.source import show_source
+from parl_lite.book import show_source
+from parl_lite.book.examples import NAMES, ending, tally, three_episodes
 from parl_lite.experiments.recordings import Recording
 from parl_lite.experiments.statistics import interquartile_mean
 from parl_lite.metrics import critical_kernel, total_kernel

@@ -1,10 +1,12 @@
-"""The package's recording of `make bench`, as tables and numbers for the chapter on speed."""
+"""For the chapter on speed: the package's recording of `make bench`, and a count of tensor operations."""
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
+
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from parl_lite.experiments.recordings import FOLDER
 
@@ -63,3 +65,18 @@ def _rounded(number: float) -> str:
         if number >= 100
         else f"{number:#.{3 if number >= 10 else 2}g}".rstrip(".")
     )
+
+
+class _Counter(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not function.is_view
+        return function(*args, **kwargs or {})
+
+
+def operations(function: Callable[[], Any]) -> int:
+    """Those that a call runs, forward and backward. Taking a view is not counted."""
+    with _Counter() as counter:
+        function()
+    return counter.count

@@ -1,14 +1,25 @@
-"""Three made-up episodes of one task, to put different rewards to."""
+"""What chapters look at in the search world: episodes, how a run ended, and which way a reward pushes."""
 
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
 import torch
 
-from parl_lite.episodes import Episodes, without_decisions
+from parl_lite.episodes import Episodes, Reward, Tasks, without_decisions
+from parl_lite.loss import group_advantages
+from parl_lite.seeding import seeded
+from parl_lite.worlds.rollout import Act
+from parl_lite.worlds.search.world import SearchWorld
 
 NAMES = ("serial", "spurious", "good")
+SAMPLE, PLAYS = 200, 31  # tasks to choose a typical one from, and episodes of that one
+TASKS, GROUP = 500, 8  # in an estimate of a slope
 
 
 def three_episodes() -> Episodes:
-    """They have only what PARL's rewards look at: no decisions and no steps."""
+    """Made up, for one task. They have only what PARL's rewards look at: no decisions and no steps."""
     f1, nothing = torch.tensor([0.6, 0.5, 0.9]), torch.zeros(3, 0)
     return without_decisions(
         subagents=torch.tensor([0, 24, 6]),
@@ -18,3 +29,60 @@ def three_episodes() -> Episodes:
         main_steps=nothing,
         sub_steps=nothing[..., None],
     )
+
+
+def typical_task(world: SearchWorld, family: str) -> Tasks:
+    """The family's held-out task of median work in a fixed sample, as a batch of one."""
+    if family not in world.families:
+        raise ValueError(f"unknown family {family!r}; choose from: {', '.join(world.families)}")
+    with seeded(0, 0, held_out=True):
+        tasks = world.draw_tasks(SAMPLE, True)
+    members = (tasks["family"] == world.families.index(family)).nonzero()[:, 0]
+    work = (tasks["cost"] * tasks["exists"]).sum(1)[members]
+    chosen = members[work.argsort(stable=True)[len(members) // 2]]
+    return {name: x[chosen, None] for name, x in tasks.items()}
+
+
+def typical_episode(world: SearchWorld, act: Act, family: str) -> pd.DataFrame:
+    """The trace of the median of 31 plays of the typical task, by F1 and then by subagents, with its `f1`."""
+    tasks = {name: x.repeat_interleave(PLAYS, 0) for name, x in typical_task(world, family).items()}
+    with seeded(0, 1, held_out=True):
+        episodes, rows = world.play_traced(act, tasks)
+    f1, subagents = episodes.performance.tolist(), episodes.subagents.tolist()
+    median = sorted(range(PLAYS), key=lambda play: (f1[play], subagents[play]))[PLAYS // 2]
+    trace = pd.DataFrame([row for row in rows if row["episode"] == median]).drop(columns=["lost", "note"])
+    return trace.assign(episode=family, f1=f1[median])
+
+
+def ending(run: Any) -> str:
+    """A word for how a run ended. The thresholds are ours."""
+    scores = run.eval
+    if scores["subagents"] < 0.5:
+        return "collapsed"  # it works alone
+    if scores["finish_rate"] < 0.85:
+        return "spurious"  # many of its subagents cannot finish
+    if scores["by_family"]["chain"]["subagents"] > 2:
+        return "wasteful"  # they finish, but it hands over even chains
+    if scores["f1"] < run.baselines["serial"]["f1"] + 0.1:
+        return "weak"  # it delegates, and gains little or loses by it
+    return "healthy"
+
+
+def tally(runs: Sequence[Any]) -> str:
+    """Such as "3 healthy, 2 collapsed"."""
+    return ", ".join(f"{count} {name}" for name, count in Counter(map(ending, runs)).most_common())
+
+
+def slope_of_delegating(reward: Reward, seed: int) -> float:
+    """dJ/dθ before any training, for the bias θ on the logit of "delegate". Below 0 it says "less"."""
+    world = SearchWorld()
+    with seeded(seed, 0), torch.no_grad():
+        policy: Any = world.build_policy()  # the weights that training with this seed starts from
+        tasks = {name: x.repeat_interleave(GROUP, 0) for name, x in world.draw_tasks(TASKS, False).items()}
+        episodes = world.rollout(policy, tasks)
+
+    advantages = group_advantages(reward(episodes, 0.0).view(TASKS, GROUP)).flatten()
+    log_probs, _ = policy.score(episodes)
+    (advantages * (log_probs * episodes.mask).sum(1)).mean().backward()
+    slope = policy.stage[-1].bias.grad[1]  # the last layer's second output is "delegate"
+    return float(slope) * GROUP / (GROUP - 1)

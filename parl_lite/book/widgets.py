@@ -7,14 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.examples import NAMES, three_episodes
+from parl_lite.book.examples import NAMES, ending, tally, three_episodes, typical_episode
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording, thinned
 from parl_lite.experiments.run import Run, train
 from parl_lite.rewards import finish_reward, instantiation_reward
-from parl_lite.viz.widgets import lab, path, ranking, replay
-from parl_lite.worlds.search.tracing import typical_episode
+from parl_lite.viz.widgets import lab, views
 
 FAMILIES = ("deep", "wide", "chain")  # deep first: there the failures differ most
 LANDMARKS = {
@@ -34,10 +32,6 @@ SCHEDULES: dict[str, dict[str, Any]] = {
 }
 
 
-def critical_path() -> Any:
-    return path.critical_path()
-
-
 def checkpoint_replay(*trained: tuple[Run, Mapping[int, Any]]) -> Any:
     """Takes what `train_with_snapshots` returns, for one or more runs in the search world."""
     world: Any = trained[0][0].world
@@ -47,7 +41,7 @@ def checkpoint_replay(*trained: tuple[Run, Mapping[int, Any]]) -> Any:
         for update, policy in policies.items()
         for family in FAMILIES
     ]
-    return replay.replay(pd.concat(traces, ignore_index=True), world.budget)
+    return views.replay(pd.concat(traces, ignore_index=True), world.budget)
 
 
 def schedule_ranking() -> Any:
@@ -63,7 +57,7 @@ def schedule_ranking() -> Any:
             weights = {"lambda_parallel": lambda_parallel, "lambda_finish": lambda_finish}
             terms = {"performance": performance, "parallel": parallel, "finish": finish}
             tables.append(pd.DataFrame(moment | weights | terms))
-    return ranking.ranking(pd.concat(tables))
+    return views.ranking(pd.concat(tables))
 
 
 def lambda_lab() -> Any:

@@ -19,43 +19,43 @@ def reproduce(
     resume: Resume = False,
 ) -> None:
     """Test claims about PARL over many seeds. With no NAME, list the reproductions."""
-    name, given = _name_and_parameters(words or [])
+    name, values = _name_and_parameters(words or [])
     options = {"out": out and str(out), "scheduler": scheduler, "resume": resume or None}
-    given |= {key: value for key, value in options.items() if value is not None}
+    values |= {key: value for key, value in options.items() if value is not None}
     if name is None:
-        if given:
+        if values:
             raise ValueError("give a reproduction's name; parl-lite reproduce alone lists them")
         _print_catalogue()
         return
     with resumable():
         try:
-            from parl_lite.experiments.reproductions import runner
+            from parl_lite.reproductions import runner
         except ModuleNotFoundError as error:
             raise missing_extra("a reproduction needs", error, "reproduce") from error
-        study = runner.reproduce(name, given)
+        study = runner.reproduce(name, values)
     _print_verdicts(study.out, name)
 
 
 def _name_and_parameters(words: list[str]) -> tuple[str | None, dict[str, Any]]:
     """By hand, since Typer has no repeatable option of two values."""
-    name, given = None, {}
+    name, values = None, {}
     while words:
         word, *words = words
         if word in ("-p", "--parameters"):
             if len(words) < 2 or "-p" in words[:2]:
                 raise ValueError("-p takes a name and a value, as in: -p seeds 5")
             key, value, *words = words
-            given[key] = value
+            values[key] = value
         elif name is None and not word.startswith("-"):
             name = word
         else:
             raise ValueError(f"unexpected {word!r}: a parameter is written -p KEY VALUE")
-    return name, given
+    return name, values
 
 
 def _print_catalogue() -> None:
-    from parl_lite.experiments.reproductions.catalogue import CATALOGUE
-    from parl_lite.experiments.reproductions.parameters import Parameters
+    from parl_lite.reproductions import Parameters
+    from parl_lite.reproductions.designs import CATALOGUE
 
     def describe(key: str, field: Any, sizes: dict[str, dict[str, Any]]) -> None:
         by_size = [
@@ -77,7 +77,7 @@ def _print_catalogue() -> None:
 
 def _print_verdicts(out: Path, name: str) -> None:
     from parl_lite.experiments.folder import read_record
-    from parl_lite.experiments.reproductions.study import VERDICTS
+    from parl_lite.reproductions.study import VERDICTS
 
     record = read_record(out / VERDICTS)
     assert record is not None

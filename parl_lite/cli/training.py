@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from parl_lite import startup
+from parl_lite.support import startup
 from parl_lite.support.terminal import format_table, printable
 
 PRESETS = (
@@ -43,14 +43,15 @@ def train(
 ) -> None:
     """Train one orchestrator and score it beside the baselines."""
     with resumable():
-        startup.load("parl_lite.experiments.run", "parl_lite.experiments.report", startup.TRAINING)
-        from parl_lite.experiments.report import score_table
-        from parl_lite.experiments.run import FIGURE, carry_out
+        startup.load("parl_lite.experiments.run", "parl_lite.experiments.compare", startup.TRAINING)
+        from parl_lite.experiments.compare import score_table
+        from parl_lite.experiments.folder import FIGURE
+        from parl_lite.experiments.run import train_with
 
-        settings = _settings(
+        shared, typed = _settings(
             config, pairs, world=world, reward=reward, preset=preset, seed=seed, device=device
         )
-        run = carry_out(settings, out, resume=resume, progress=True)
+        run = train_with(shared | typed, out, resume=resume, progress=True)
     print(f"{score_table([run])}\n\nFigure: {out / FIGURE}")
 
 
@@ -68,20 +69,27 @@ def sweep(
     device: Device = None,
     resume: Resume = False,
 ) -> None:
-    """Train presets, grids and seeds on all cores, with 95% intervals."""
+    """Train arms, presets, grids and seeds on all cores, with 95% intervals."""
     with resumable():
-        startup.load("parl_lite.experiments.sweeps", "parl_lite.experiments.report", startup.TRAINING)
-        from parl_lite.experiments import given, sweeps
-        from parl_lite.experiments.report import score_table
+        startup.load("parl_lite.experiments.sweeps", "parl_lite.experiments.compare", startup.TRAINING)
+        from parl_lite.experiments import settings, sweeps
+        from parl_lite.experiments.compare import score_table
 
-        settings = _settings(config, pairs, world=world, reward=reward, seed=seed, device=device)
-        points = given.from_grid(grid or [])
+        shared, typed = _settings(config, pairs, world=world, reward=reward, seed=seed, device=device)
+        points, arms = settings.from_grid(grid or []), shared.pop("arms", {})
+        for name, own in arms.items() if isinstance(arms, dict) else ():
+            for key in (
+                own.keys() & {*typed, *points, *["preset"] * bool(preset)} if isinstance(own, dict) else ()
+            ):
+                print(printable(f"The command line overrides {key} in the arm {name}."), file=sys.stderr)
+                del own[key]
         result = sweeps.sweep(
             out,
             presets=preset or (),
+            arms=arms,
             grid=points,
             seeds=seeds,
-            settings=settings,
+            settings=shared | typed,
             resume=resume,
             progress=True,
             scheduler=scheduler,
@@ -114,12 +122,12 @@ def check_device(device: Device = None) -> None:
         raise typer.Exit(1)
 
 
-def _settings(config: Path | None, pairs: list[str] | None, **options: Any) -> dict[str, Any]:
-    """Later wins: the file, the options, `--set`."""
-    from parl_lite.experiments import given
+def _settings(config: Path | None, pairs: list[str] | None, **options: Any) -> tuple[dict[str, Any], ...]:
+    """Those of the file, and those of the command line, which win. `--set` wins over the options."""
+    from parl_lite.experiments.settings import from_file, from_pairs
 
     chosen = {name: value for name, value in options.items() if value is not None}
-    return (given.from_file(config) if config else {}) | chosen | given.from_pairs(pairs or [])
+    return from_file(config) if config else {}, chosen | from_pairs(pairs or [])
 
 
 def report_failures(failures: dict[str, str]) -> None:

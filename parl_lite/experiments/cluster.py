@@ -5,24 +5,81 @@ import multiprocessing
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from parl_lite import __version__
 from parl_lite.experiments import workers
-from parl_lite.experiments.batches import Batch, Jobs, deal
-from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
-from parl_lite.experiments.luggage import Luggage
-from parl_lite.experiments.run import CONFIG, FIGURE, SUMMARY
+from parl_lite.experiments.folder import CONFIG, RUN_FILES, SUMMARY
+from parl_lite.experiments.plan import Plan, make_plan
+from parl_lite.experiments.usercode import blame, run_file
+from parl_lite.experiments.workers import Jobs, Result, make_batches
 from parl_lite.support.errors import missing_extra
 from parl_lite.support.files import write_atomically, write_json
 
 PATIENCE = 4  # seconds to wait for the scheduler to answer
-LIKELY_THREADS = 16  # to deal the runs for, if no worker has come yet
-FILES = (CONFIG, LOG, CHECKPOINT, FIGURE, SUMMARY)  # in this order, so that half of them can be resumed
+LIKELY_THREADS = 16  # to split the runs among, if no worker has come yet
+LIMIT_MB = 100
+CODE = ("world", "reward")  # settings written FILE.py:NAME
+
+
+@dataclass
+class Bundle:
+    """The user's own files, packed for a machine that shares no disk with this one."""
+
+    files: dict[str, bytes] = field(default_factory=dict)  # by their paths inside the bundle
+    origins: dict[str, str] = field(default_factory=dict)  # each of its top folders, and where that came from
+    places: dict[str, str] = field(default_factory=dict)  # a setting's value here, and inside
+
+    def unpack(self, root: Path, config: dict[str, Any]) -> dict[str, Any]:
+        """Write the files under `root`, and return the settings with those in place of the originals."""
+        for name, content in self.files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(root / name, content)
+        moved = {key for key, x in config.items() if isinstance(x, str) and x in self.places}
+        return config | {key: str(root / self.places[config[key]]) for key in moved}
+
+    def with_origins(self, root: Path, message: str) -> str:
+        """A message about the unpacked files, made to point at the originals."""
+        for folder, origin in self.origins.items():
+            message = message.replace(str(root / folder), origin)
+        return message
+
+
+def pack(plans: Iterable[Plan]) -> Bundle:
+    """The files that the settings name, and the modules that such code has imported from beside itself."""
+    bundle, folders, paths = Bundle(), dict[Path, str](), dict[str, Path]()
+    for key, value in {
+        (key, plan.config[key]) for plan in plans for key in plan.sha256 if key in plan.config
+    }:
+        path = Path(value.rpartition(":")[0] if key in CODE else value)
+        folder = folders.setdefault(path.parent, f"from-{len(folders):06}")
+        bundle.origins[folder] = str(path.parent)
+        bundle.places[value] = f"{folder}/{path.name}{value.removeprefix(str(path))}"
+        code = (
+            [*_modules_in(path.parent), *map(path.parent.joinpath, run_file(path).imports)]
+            if key in CODE
+            else []
+        )
+        for file in [path, *code]:
+            paths[f"{folder}/{file.relative_to(path.parent).as_posix()}"] = file
+    if sum(path.stat().st_size for path in paths.values()) > LIMIT_MB * 10**6:
+        raise ValueError(f"the files for the workers are larger than the limit of {LIMIT_MB} MB in all")
+    bundle.files = {name: path.read_bytes() for name, path in paths.items()}
+    return bundle
+
+
+def _modules_in(folder: Path) -> Iterator[Path]:
+    """Matched by name too, which leaves out the libraries of an environment that is in the same folder."""
+    for name, module in list(sys.modules.items()):
+        stem, file = folder.joinpath(*name.split(".")), getattr(module, "__dict__", {}).get("__file__")
+        own = name.partition(".")[0] != "parl_lite"
+        if own and file and Path(file) in (stem.with_suffix(".py"), stem / "__init__.py"):
+            yield Path(file)
 
 
 @contextmanager
@@ -73,7 +130,7 @@ def _if_same_version() -> Callable[..., Any]:
         if why:  # it has joined since the sweep began
             from distributed import get_worker
 
-            return [({}, f"the worker at {get_worker().address} {why}")] * len(work[0])
+            return [f"the worker at {get_worker().address} {why}"] * len(work[0]), []
         from parl_lite.experiments.cluster import train_on_a_worker
 
         return train_on_a_worker(*work)
@@ -81,54 +138,68 @@ def _if_same_version() -> Callable[..., Any]:
     return task
 
 
-def run_all(client: Any, luggage: Luggage, jobs: Jobs) -> Iterator[tuple[Path, str | None]]:
-    """Like `workers.run_all`. If a worker is lost, the scheduler gives its runs to another."""
+def run_all(client: Any, bundle: Bundle, jobs: Jobs) -> Iterator[Result]:
+    """Like `workers.run_locally`. If a worker is lost, the scheduler gives its runs to another."""
     from distributed import as_completed
 
     threads = sum(client.nthreads().values())
     if jobs and not threads:
         print("The scheduler has no workers yet. Waiting for one.", file=sys.stderr)
-    # As the result of a task, the luggage is sent once, and is made again if the worker that has it dies.
-    sent = client.submit(dict, vars(luggage), pure=False)
+    # As the result of a task, the bundle is sent once, and is made again if the worker that has it dies.
+    sent, task = client.submit(dict, vars(bundle), pure=False), _if_same_version()
     futures = {
-        client.submit(_if_same_version(), [*batch.configs.values()], sent, pure=False): batch
-        for batch in deal(jobs, threads or LIKELY_THREADS, lasting=False)
+        client.submit(task, [plan.config for plan in batch.values()], sent, pure=False): batch
+        for batch in make_batches(jobs, threads or LIKELY_THREADS)
     }
     for future in as_completed(futures, loop=client.loop):
-        configs = futures.pop(future).configs
+        plans = futures.pop(future)
         try:
-            results = future.result()
+            outcomes, notices = future.result()
         except CancelledError:
             raise ValueError("the scheduler has gone; the finished runs are kept for --resume") from None
         except Exception as trouble:  # such as workers dying one after another
-            results = [({}, f"{type(trouble).__name__}: {trouble}")] * len(configs)
+            outcomes, notices = [f"{type(trouble).__name__}: {trouble}"] * len(plans), []
         future.release()
-        for (folder, config), (files, error) in zip(configs.items(), results, strict=True):
-            if not error:
-                _save(folder, config, files)
-            yield folder, error
+        errors = {}
+        for (folder, plan), outcome in zip(plans.items(), outcomes, strict=True):
+            errors[folder] = outcome if isinstance(outcome, str) else None
+            if not errors[folder]:
+                _save(folder, plan.config, outcome)
+        yield Result(errors, notices)
 
 
-def train_on_a_worker(
-    configs: list[dict[str, Any]], packed: dict[str, Any]
-) -> list[tuple[dict[str, bytes], str | None]]:
-    """In a new process: the trainer seeds global generators, which the worker's other threads also draw on,
-    and a worker would remember the modules of an earlier sweep."""
+def train_on_a_worker(configs: list[dict[str, Any]], packed: dict[str, Any]) -> tuple[list[Any], list[str]]:
+    """Each run's files or else its error, and the notices.
+
+    The work is in a new process: the trainer seeds global generators, which the worker's other threads also
+    draw on, and a worker would remember the modules of an earlier sweep.
+    """
     multiprocessing.current_process().daemon = False  # as a daemon, which Dask makes it, it may start none
     with tempfile.TemporaryDirectory() as scratch:
-        root, luggage = Path(scratch).resolve(), Luggage(**packed)
-        here = {root / f"run-{number}": luggage.unpack(root, x) for number, x in enumerate(configs)}
+        root, bundle = Path(scratch).resolve(), Bundle(**packed)
+        here = {root / f"run-{number}": bundle.unpack(root, x) for number, x in enumerate(configs)}
+        ((errors, notices),) = workers.in_processes(_train_configs, [here], 1, lambda done: None)
         return [
-            ({}, luggage.as_at_home(root, error))
-            if error
-            else ({x: (folder / x).read_bytes() for x in FILES}, None)
-            for folder, error in workers.run_batches([Batch(here, compiled=False)], 1, lambda done: None)
-        ]
+            bundle.with_origins(root, error) if error else {x: (folder / x).read_bytes() for x in RUN_FILES}
+            for folder, error in errors.items()
+        ], [bundle.with_origins(root, notice) for notice in notices]
+
+
+def _train_configs(configs: dict[Path, dict[str, Any]], report: workers.Report) -> Result:
+    """This machine has its own paths and devices, so it makes its own plans."""
+    try:
+        plans = {folder: make_plan({}, base=config) for folder, config in configs.items()}
+    except Exception as error:
+        return Result(dict.fromkeys(configs, blame(error) or str(error)), [])
+    runs = len(plans) * workers.core_count()  # as if each core had such a batch
+    return workers.train_batch(
+        {folder: workers.for_sweep(plan, runs) for folder, plan in plans.items()}, report
+    )
 
 
 def _save(folder: Path, config: dict[str, Any], files: dict[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES:
+    for name in RUN_FILES:
         if name in (CONFIG, SUMMARY):  # with this machine's paths, not the worker's
             write_json(folder / name, json.loads(files[name]) | {"config": config})
         else:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,10 +9,9 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from parl_lite.evaluation import evaluate
-from parl_lite.experiments import loops
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.run import train
-from parl_lite.fast.cohort import Cohort
+from parl_lite.fast.cohort import MOST_RUNS, Cohort
 from parl_lite.seeding import threads
 from parl_lite.trainer import Trainer
 
@@ -31,7 +29,7 @@ class Comparison(NamedTuple):
 def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
     """Both devices get the same weights, tasks and noise, so only rounding may separate them."""
     plan = make_plan({"device": "cpu", "epochs": 1})
-    here, there = plan.trainer(), replace(plan, device=device).trainer()
+    here, there = plan.trainer(), plan.trainer(device=device)
     with threads(1):
         ours, theirs = (
             evaluate(t.world, partial(t.world.rollout, t.policy), 1_500, t.device) for t in (here, there)
@@ -44,7 +42,7 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
             "first gradient, relative", float((gradient - expected).norm() / expected.norm()), 1e-2
         )
 
-        resumed = replace(plan, device=device).trainer()
+        resumed = plan.trainer(device=device)
         resumed.load_state_dict(copy.deepcopy(there.state_dict()))
         for _ in range(10):
             there.update()
@@ -52,7 +50,7 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
         unbroken, again = (parameters_to_vector(t.policy.parameters()).detach() for t in (there, resumed))
         yield Comparison("weights, resumed against unbroken", float((unbroken - again).abs().max()), 0.0)
 
-        if device.type in loops.MOST_RUNS:
+        if device.type in MOST_RUNS:
             yield from _check_a_cohort(device)
 
     # Rounding sends two whole runs down different paths, so these agree only as two seeds do.
@@ -80,7 +78,7 @@ def _check_a_cohort(device: torch.device) -> Iterator[Comparison]:
         alone.update()
     ours, expected = weights(unbroken[1]), weights(alone)
     gap = float((ours - expected).norm() / (expected - start).norm())
-    yield Comparison("a cohort's steps against the plain loop's, relative", gap, 0.05)
+    yield Comparison("a cohort's steps against the trainer's, relative", gap, 0.05)
     yield Comparison(
         "its weights, resumed against unbroken", float((ours - weights(stopped[1])).abs().max()), 0.0
     )

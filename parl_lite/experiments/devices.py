@@ -5,20 +5,23 @@ The sizes below follow from that. They have not been timed on a GPU.
 """
 
 import os
+import platform
 import sys
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from parl_lite.episodes import World
+from parl_lite import __version__
+from parl_lite.episodes import World, WorldOptions
 from parl_lite.fast.cohort import Cohort
 from parl_lite.loss import advantages_kernel
 from parl_lite.rewards import StagedReward
 from parl_lite.seeding import seeded
-from parl_lite.support.errors import unknown
+from parl_lite.support.errors import first_line, unknown
 from parl_lite.trainer import Trainer
 from parl_lite.worlds.search.world import SearchWorld
 
@@ -74,7 +77,7 @@ def fault(gpu: str) -> str:
             _try_training(torch.device(gpu))
             _faults[gpu] = ""
         except Exception as error:  # a driver fails in many ways
-            _faults[gpu] = str(error).strip().partition("\n")[0] or type(error).__name__
+            _faults[gpu] = first_line(error)
     return _faults[gpu]
 
 
@@ -88,7 +91,7 @@ def _try_training(device: torch.device) -> None:
         learning_rate=0.01,
         tau=0,
         ppo=False,
-        entropy=0,
+        entropy=lambda progress: 0,
         device=device,
         **small,
     )
@@ -109,11 +112,24 @@ def _asked(name: str) -> str:
 
 def _has_a_large_model(world: World) -> bool:
     """Unless the world says. One that must be prepared on a device is taken to load a model there."""
-    if hasattr(world, "prefers_gpu") or hasattr(world, "prepare"):
-        return bool(getattr(world, "prefers_gpu", True))
+    options = WorldOptions.of(world)
+    if options.prefers_gpu is not None or options.prepare:
+        return options.prefers_gpu is None or options.prefers_gpu
     with seeded(0, 0):
         parts = [world.build_policy(), *getattr(world, "__dict__", {}).values()]
     return (
         sum(x.numel() for part in parts if isinstance(part, nn.Module) for x in part.parameters())
         >= MANY_WEIGHTS
     )
+
+
+def hardware(device: torch.device) -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    card = f" and {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
+    return f"{os.cpu_count()} cores of {names[0] if names else platform.processor()}{card}"
+
+
+def versions() -> dict[str, str]:
+    return {"parl_lite": __version__, "torch": torch.__version__, "python": platform.python_version()}

@@ -12,6 +12,9 @@ from parl_lite.support.files import PARTIAL, write_json
 
 FORMAT = 1
 LOCK = ".lock"
+# A run's files, in the order in which they are written, so that half of them can be resumed.
+RUN_FILES = ("config.json", "metrics.jsonl", "checkpoint.pt", "curves.png", "summary.json")
+CONFIG, LOG, CHECKPOINT, FIGURE, SUMMARY = RUN_FILES
 PATIENCE = 2  # seconds to wait for a process that is on its way out
 
 
@@ -62,7 +65,7 @@ def recorded(path: Path, record: dict[str, Any]) -> Iterator[None]:
     """
     new = not path.exists()
     if new:
-        write_json(path, record)
+        write_json(path, {"format": FORMAT} | record)
     try:
         yield
     except Exception:

@@ -1,112 +1,256 @@
-"""From the settings that were given to a checked plan for one run. Nothing slow happens here."""
+"""Settings, checked once, become a `Plan`: all that one run needs. Nothing slow happens here."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
-from parl_lite.episodes import Reward, World
-from parl_lite.experiments import plugins
-from parl_lite.experiments.adapters import OTHER_REWARDS
+from parl_lite.episodes import World, WorldOptions, check_members
 from parl_lite.experiments.devices import choose_device
-from parl_lite.experiments.presets import LAMBDAS, PRESETS, REWARDS
-from parl_lite.experiments.rivals import FadingEntropy, penalised
-from parl_lite.experiments.settings import NEWER, Checked, Settings, validate
-from parl_lite.experiments.world_settings import arguments, as_json, settings_of, survives_json
+from parl_lite.experiments.folder import refuse_changes
+from parl_lite.experiments.plugins import Plugin, as_json, worlds_with_setting
+from parl_lite.experiments.rivals import OTHER_REWARDS, penalised
+from parl_lite.experiments.settings import LAMBDAS, PRESETS, REWARDS, Settings, names_a_file, validate
 from parl_lite.loss import advantages_kernel, narrowed
 from parl_lite.other_rewards import dler_advantages
 from parl_lite.rewards import ConvexReward, StagedReward
+from parl_lite.schedules import Linear
 from parl_lite.seeding import seeded
 from parl_lite.support.errors import unknown
 from parl_lite.support.files import sha256
 from parl_lite.trainer import Trainer
 
+TAKEN = (*Settings.model_fields, "world", "reward", "arms", "out", "resume", "progress")
+#: Only the built-in rewards read these, so beside a user's own they can mean that one's arguments.
+OF_OUR_REWARDS = (*LAMBDAS, "schedule", "subagent_cap", "bonus_scale")
+
 
 @dataclass(frozen=True)
 class Plan:
+    """Plain data, from which each process builds its own world and reward."""
+
     settings: Settings
-    world: World
-    reward: Reward
-    device: torch.device
-    config: dict[str, Any]  # every setting as it applies, ready for JSON
+    world_plugin: Plugin
+    reward_plugin: Plugin | str  # or the name of a built-in one
+    own: dict[str, Any]  # the two's names and settings, ready for JSON
     sha256: dict[str, str]  # of each file that a setting names, and of each that those import
-    notes: list[str]  # on settings that were given and do not apply
-    objects: list[str]  # settings given as Python objects, which `config` cannot bring back
+    objects: list[str]  # settings that were Python objects, which JSON cannot bring back
+    notes: list[str]  # on settings that do not apply
+    runs_together: int = 1  # runs that are each too small for a GPU may be large enough together
 
-    def trainer(self) -> Trainer:
-        settings = self.settings
-        reward = self.reward.kernel if type(self.reward) in (StagedReward, ConvexReward) else self.reward  # type: ignore[attr-defined]
-        shared = {"seed", "steps", "tasks", "group_size", "epochs", "learning_rate", "tau", "entropy"}
-        kind = partial(FadingEntropy, over=settings.entropy_anneal) if settings.entropy_anneal else Trainer
-        dler = settings.advantages == "dler"
-        return kind(
-            world=self.world,
-            reward=penalised(reward, settings) if settings.lambda_critical else reward,
-            advantages=dler_advantages if dler else partial(advantages_kernel, normalize=settings.normalize),
-            drop_ties=dler,
-            clip_range=partial(
-                narrowed, alpha=settings.alpha, beta=settings.beta, share=settings.clip_narrowing
-            ),
-            ppo=settings.clip == "ppo",
-            device=self.device,
-            **settings.model_dump(include=shared),
-        )
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Every setting as it applies, ready for JSON."""
+        config = dict.fromkeys(("world", "reward")) | self.settings.model_dump() | self.own
+        return config | {"preset": _preset_in_force(config)}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {"config": self.config, "sha256": self.sha256, "objects": self.objects}
+
+    @cached_property
+    def world(self) -> World:
+        world = self.world_plugin.load()
+        if inspect.isclass(world) or inspect.isfunction(world):
+            with seeded(0, 0):  # subagents with random weights must be the same in every run
+                world = world(**self.world_plugin.arguments)
+        return world
+
+    @cached_property
+    def reward(self) -> Any:
+        plugin = self.reward_plugin
+        if isinstance(plugin, str):
+            other = OTHER_REWARDS.get(plugin)
+            return partial(other, self.settings) if other else REWARDS[plugin](self.settings)
+        reward = plugin.load()
+        if inspect.isclass(reward):
+            with seeded(0, 0):
+                return reward(**plugin.arguments)
+        return partial(reward, **plugin.arguments) if plugin.arguments else reward
+
+    @cached_property
+    def device(self) -> torch.device:
+        episodes = self.runs_together * self.settings.tasks * self.settings.group_size
+        return choose_device(self.settings.device, self.world, episodes)
+
+    def with_settings(self, **changes: Any) -> Self:
+        """Such as another seed. They are not checked again."""
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    def trainer(self, **changes: Any) -> Trainer:
+        x, reward = self.settings, self.reward
+        if isinstance(reward, StagedReward | ConvexReward) and type(reward) in (StagedReward, ConvexReward):
+            reward = reward.kernel  # without the checks, which would make a GPU wait
+        dler = x.advantages == "dler"
+        parts: dict[str, Any] = {
+            "world": self.world,
+            "reward": penalised(reward, x) if x.lambda_critical else reward,
+            "advantages": dler_advantages if dler else partial(advantages_kernel, normalize=x.normalize),
+            "drop_ties": dler,
+            "clip_range": partial(narrowed, alpha=x.alpha, beta=x.beta, share=x.clip_narrowing),
+            "ppo": x.clip == "ppo",
+            "entropy": partial(_entropy_weight, x),
+            "device": self.device,
+        }
+        numbers = x.model_dump(include={field.name for field in fields(Trainer)})
+        return Trainer(**numbers | parts | changes)
 
 
-def make_plan(given: Mapping[str, Any]) -> Plan:
-    """Later wins: the trainer's defaults, the world's, the preset's, and what was given."""
-    found = plugins.find_world(given.get("world", "search"))
-    built = not inspect.isclass(found.value) and not inspect.isfunction(found.value)
-    own_model = Checked if built else settings_of(found.value)
-    defaults = getattr(found.value, "defaults", {})
-    _refuse_unknown([*defaults, *given], ["world", "reward", *Settings.model_fields, *own_model.model_fields])
+def _entropy_weight(settings: Settings, progress: float) -> float:
+    fading = settings.entropy_anneal
+    return settings.entropy * float(Linear(fading)(progress) if fading else 1)
 
-    preset = str(given.get("preset", defaults.get("preset")) or "parl")
+
+def make_plan(overrides: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Plan:
+    """Later wins: the trainer's defaults, the world's, the preset's, `base` and `overrides`.
+
+    `base` is settings that the user did not just type, such as a stored run's. Those that do not apply are
+    dropped without a word.
+    """
+    chosen = {**(base or {}), **overrides}
+    world = Plugin.find("world", chosen.get("world", "search"))
+    if taken := [name for name in world.defaults if name in TAKEN]:
+        raise ValueError(f"the world {world.name} has a setting named {taken[0]}, which is taken")
+    world_defaults = WorldOptions.of(world.load()).defaults
+    preset = str(chosen.get("preset", world_defaults.get("preset")) or "parl")
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    values = {"reward": "staged", **defaults, **PRESETS[preset].brings, **given, "preset": preset}
-    values["device"] = str(values.get("device", "auto"))
-    off, why = _switched_off(preset, values["reward"])
-    shared = {name: x for name, x in values.items() if name not in own_model.model_fields}
+    values = {"reward": "staged", **world_defaults, **PRESETS[preset].defaults, **chosen, "preset": preset}
+
+    reward, keys = _find_reward(values["reward"]), {}
+    if isinstance(reward, Plugin):
+        keys = {x: f"reward.{x}" if x in (*TAKEN, *world.defaults) else x for x in reward.defaults}
+        overrides = _unambiguous(overrides, keys, base or {})
+        values |= {key: overrides[key] for key in keys.values() if key in overrides}
+        reward = reward.configured({name: values[key] for name, key in keys.items() if key in values})
+    known = ["world", "reward", *Settings.model_fields, *world.defaults, *keys.values()]
+    _refuse_unknown([*world_defaults, *overrides], known)
+
+    off, why = _switched_off(preset, reward)
+    shared = {**values, "device": str(values.get("device", "auto"))}
     settings = validate(Settings, shared).model_copy(update=dict.fromkeys(off, 0.0))
-    reward = _find_reward(values["reward"], settings)
+    notes = [f"{name} is switched off {why}." for name in off if overrides.get(name)]
+    if settings.bonus_scale != 1 and reward not in list(OTHER_REWARDS) and "bonus_scale" not in keys:
+        notes.append(f"bonus_scale does not apply to the reward {getattr(reward, 'name', reward)}.")
 
-    own = arguments(own_model, values)
-    files = {"world": found.file, "reward": reward.file} | own
-    hashes = {name: sha256(x) for name, x in files.items() if isinstance(x, Path) and not x.is_dir()}
-    for name, code in (("world", found), ("reward", reward)):
-        hashes |= {f"{name}'s {file}": digest for file, digest in code.imports.items()}
-    with seeded(0, 0):  # subagents with random weights must be the same in every run
-        world = found.value if built else found.value(**own)
-    if not isinstance(world, World):
-        raise ValueError(f"{found.name} is no world: it needs draw_tasks, build_policy and rollout")
-
-    notes = [f"{name} is switched off {why}." for name in off if given.get(name)]
-    if settings.bonus_scale != 1 and reward.name not in OTHER_REWARDS:
-        notes.append(f"bonus_scale does not apply to the reward {reward.name}.")
-    objects = [name for name in ("world", "reward") if not isinstance(values.get(name, ""), str)]
-    config = as_json({"world": found.name, "reward": reward.name} | settings.model_dump() | own)
-    return Plan(
-        settings,
-        world,
-        reward.value,
-        choose_device(settings.device, world, settings.tasks * settings.group_size),
-        config=config | {"preset": preset_in_force(config)},
-        sha256=hashes,
-        notes=notes,
-        objects=objects + [name for name in own if name in given and not survives_json(own_model, name, own)],
-    )
+    world = world.configured(values)
+    own: dict[str, Any] = {"reward": reward}
+    hashes: dict[str, str] = {}
+    objects = []
+    for plugin, key_of in ((world, {x: x for x in world.defaults}), (reward, keys)):
+        if isinstance(plugin, Plugin):
+            arguments = {key_of[name]: x for name, x in (plugin.defaults | plugin.arguments).items()}
+            own |= {plugin.kind: plugin.name} | arguments
+            files = {key: x for key, x in arguments.items() if isinstance(x, Path) and not x.is_dir()}
+            hashes |= plugin.sha256 | {key: sha256(x) for key, x in files.items()}
+            objects += [plugin.kind] * (not isinstance(plugin.source, str))
+            objects += [
+                key_of[x] for x in plugin.arguments if key_of[x] in chosen and not plugin.survives_json(x)
+            ]
+    return _checked(Plan(settings, world, reward, as_json(own), hashes, objects, notes))
 
 
-def preset_in_force(config: Mapping[str, Any]) -> str | None:
-    """None with a user's own reward, which leaves nothing of a preset unless that changes the learner."""
-    built_in = config.get("reward") in (*REWARDS, *OTHER_REWARDS)
-    preset = config.get("preset")
-    return preset if built_in or (preset and PRESETS[preset].changes_the_learner) else None
+def _checked(plan: Plan) -> Plan:
+    """Build its parts, so that a fault in one shows before any folder is made."""
+    check_members(plan.world, plan.config["world"])
+    try:
+        inspect.signature(plan.reward).bind("episodes", "progress")
+    except TypeError as error:
+        raise ValueError(f"the reward {plan.config['reward']} must take (episodes, progress)") from error
+    assert plan.device
+    return plan
+
+
+def _find_reward(source: Any) -> Plugin | str:
+    if isinstance(source, str) and not names_a_file(source):
+        if source not in (*REWARDS, *OTHER_REWARDS):
+            raise unknown("reward", source, [*REWARDS, *OTHER_REWARDS])
+        return source
+    plugin = Plugin.find("reward", source)
+    if not callable(plugin.load()):
+        raise ValueError(f"the reward {plugin.name} must take (episodes, progress)")
+    return plugin
+
+
+def reward_settings(source: Any) -> set[str]:
+    """The keys that can set this reward's arguments, and nothing else."""
+    reward = _find_reward(source)
+    names = reward.defaults if isinstance(reward, Plugin) else {}
+    return {f"reward.{name}" for name in names} | (set(names) - set(TAKEN))
+
+
+def _unambiguous(
+    overrides: Mapping[str, Any], keys: dict[str, str], base: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A reward's argument may always be written reward.NAME, and must be where NAME means something else."""
+    overrides = dict(overrides)
+    for name, key in keys.items():
+        if (long := f"reward.{name}") in overrides:
+            overrides[key] = overrides.pop(long)
+        elif name in overrides and name in OF_OUR_REWARDS:
+            overrides[key] = overrides.pop(name)
+        elif name in overrides and name != key and name not in base:
+            advice = f"write {long} for the reward's, and give {long} as well to set the other"
+            raise ValueError(f"{name} is both an argument of the reward and another setting: {advice}")
+    return overrides
+
+
+def _refuse_unknown(names: list[str], known: list[str]) -> None:
+    for name in names:
+        if name == "arms":
+            raise ValueError("arms are for a sweep, which runs each of them: use parl-lite sweep")
+        if name not in known:
+            if owners := worlds_with_setting(name):
+                raise ValueError(f"{name} is a setting of the {' or '.join(owners)} world, not of this one")
+            raise unknown("setting", name, known)
+
+
+def _switched_off(preset: str, reward: Plugin | str) -> tuple[tuple[str, ...], str]:
+    if isinstance(reward, Plugin):
+        return LAMBDAS, "by your own reward"
+    if reward in OTHER_REWARDS:
+        return LAMBDAS, f"by the reward {reward}"
+    if reward == "convex":
+        return (*PRESETS[preset].off, "lambda_finish"), f"in the {preset} preset with the convex reward"
+    return PRESETS[preset].off, f"in the {preset} preset"
+
+
+def resumed_plan(folder: Path, stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
+    """The plan of a stored `Plan.record`, with which `overrides` must agree."""
+    if stored.get("objects"):
+        reason = f"its {stored['objects'][0]} was a Python object, and nothing can show that it is unchanged"
+        raise ValueError(f"cannot resume {folder}: {reason}; to make a run resumable, use FILE.py:NAME")
+    plan = make_plan(overrides, base=stored["config"])
+    check_unchanged(folder, stored, plan)
+    return plan
+
+
+def check_unchanged(folder: Path, stored: Mapping[str, Any], plan: Plan) -> None:
+    """Runs, sweeps and reproductions all resume through this."""
+    before, now = identity(stored["config"], stored["sha256"]), identity(plan.config, plan.sha256)
+    refuse_changes(folder, {"world": before["world"]}, now)  # first, since it explains all the rest
+    refuse_changes(folder, before, now)
+    if lacking := plan.config.keys() - stored["config"].keys():  # then the run had their defaults
+        defaults = make_plan({}, base={k: x for k, x in plan.config.items() if k not in lacking}).config
+        refuse_changes(folder, {key: defaults[key] for key in lacking}, plan.config)
+
+
+def identity(config: Mapping[str, Any], sha256: Mapping[str, str]) -> dict[str, Any]:
+    """What makes two runs the same. A run may move to another device, and its files to other folders."""
+    same = {name: x for name, x in config.items() if name != "device" and name not in sha256}
+    inside = {name: config[name].rpartition(":")[2] for name in ("world", "reward") if name in sha256}
+    files = {f"the SHA-256 of the {name} file": digest for name, digest in sha256.items()}
+    return same | {"preset": _preset_in_force(config)} | inside | files
+
+
+def varied(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The settings that are not the same in all."""
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [key for key in keys if any(config.get(key) != configs[0].get(key) for config in configs)]
 
 
 def label(config: Mapping[str, Any]) -> str:
@@ -120,44 +264,7 @@ def label(config: Mapping[str, Any]) -> str:
     return f"{name}+{preset}" if preset and PRESETS[preset].changes_the_learner else str(name)
 
 
-def identity(config: dict[str, Any], sha256: dict[str, str]) -> dict[str, Any]:
-    """What may not change when resuming. A run may move to another device, and its files to other folders."""
-    same = {name: x for name, x in (NEWER | config).items() if name != "device" and name not in sha256}
-    inside = {name: config[name].rpartition(":")[2] for name in ("world", "reward") if name in sha256}
-    files = {f"the SHA-256 of the {name} file": digest for name, digest in sha256.items()}
-    return same | {"preset": preset_in_force(config)} | inside | files
-
-
-def _find_reward(spec: Any, settings: Settings) -> plugins.Found:
-    if isinstance(spec, str) and not plugins.names_a_file(spec):
-        if spec in OTHER_REWARDS:
-            return plugins.Found(partial(OTHER_REWARDS[spec], settings), spec)
-        if spec not in REWARDS:
-            raise unknown("reward", spec, [*REWARDS, *OTHER_REWARDS])
-        return plugins.Found(REWARDS[spec](settings), spec)
-    found = plugins.find_own(spec)
-    try:
-        with seeded(0, 0):
-            reward: Any = found.value() if inspect.isclass(found.value) else found.value
-        inspect.signature(reward).bind("episodes", "progress")
-    except TypeError as error:
-        raise ValueError(f"the reward {found.name} must take (episodes, progress)") from error
-    return found._replace(value=reward)
-
-
-def _refuse_unknown(names: list[str], known: list[str]) -> None:
-    for name in names:
-        if name not in known:
-            if owners := plugins.worlds_with_setting(name):
-                raise ValueError(f"{name} is a setting of the {' or '.join(owners)} world, not of this one")
-            raise unknown("setting", name, known)
-
-
-def _switched_off(preset: str, reward: Any) -> tuple[tuple[str, ...], str]:
-    if reward in list(OTHER_REWARDS):
-        return LAMBDAS, f"by the reward {reward}"
-    if reward not in list(REWARDS):
-        return LAMBDAS, "by your own reward"
-    if reward == "convex":
-        return (*PRESETS[preset].off, "lambda_finish"), f"in the {preset} preset with the convex reward"
-    return PRESETS[preset].off, f"in the {preset} preset"
+def _preset_in_force(config: Mapping[str, Any]) -> str | None:
+    """None with a user's own reward, which leaves nothing of a preset unless that changes the learner."""
+    built_in, preset = config["reward"] in (*REWARDS, *OTHER_REWARDS), config["preset"]
+    return preset if built_in or (preset and PRESETS[preset].changes_the_learner) else None

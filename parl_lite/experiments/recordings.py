@@ -15,7 +15,6 @@ Beside the folders, `benchmark.json` is the output of `make bench`.
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ import pandas as pd
 
 from parl_lite.evaluation import SCORES, Scores
 from parl_lite.experiments.plan import label
+from parl_lite.experiments.run import Run
 from parl_lite.support.errors import unknown
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -32,17 +32,6 @@ FOLDER = Path(__file__).with_name("recorded")
 # The last update of each row of a curve: close together at first, where collapse happens.
 EDGES = [1, 2, 3, 5, 7, 10, 14, 19, 25, 32, *range(40, 120, 10), *range(120, 301, 20), *range(400, 3001, 100)]
 DIGITS = {"reward": 3, "f1": 3, "critical_steps": 1, "subagents": 2, "finished": 2}
-
-
-@dataclass(frozen=True, repr=False)
-class RecordedRun:
-    """Like a `Run`, with no world and no policy."""
-
-    label: str
-    config: dict[str, Any]
-    metrics: list[dict[str, Any]]
-    eval: Scores
-    baselines: dict[str, Scores]
 
 
 class Recording:
@@ -65,8 +54,8 @@ class Recording:
     def episodes(self) -> pd.DataFrame:
         return pd.read_csv(self.folder / "episodes.csv")
 
-    def select(self, name: str | None = None, /, **settings: Any) -> list[RecordedRun]:
-        """The runs with exactly these settings, labelled `name` or else by their presets."""
+    def select(self, name: str | None = None, /, **settings: Any) -> list[Run]:
+        """The runs with these settings, labelled `name` or else by their presets. They have no policy."""
         rows = self.runs
         for key, value in settings.items():
             if key not in self.record["varied"]:
@@ -76,14 +65,14 @@ class Recording:
             raise ValueError(f"no run was recorded with {settings}")
         return [self._run(number, row, name) for number, row in rows.to_dict("index").items()]
 
-    def _run(self, number: Any, row: dict[Any, Any], name: str | None) -> RecordedRun:
+    def _run(self, number: Any, row: dict[Any, Any], name: str | None) -> Run:
         config = self.record["settings"] | {key: row[key] for key in self.record["varied"]}
         baselines = {
             x["baseline"]: _nested(x)
             for x in self._baselines
             if all(x[k] == config[k] for k in x.keys() & {"seed", *self.record["varied"]})
         }
-        return RecordedRun(name or label(config), config, self._logs[number], _nested(row), baselines)
+        return Run(name or label(config), config, _nested(row), baselines, _metrics=self._logs[number])
 
     def _repr_markdown_(self) -> str:
         commands, versions = "\n".join(self.record["commands"]), self.record["versions"]

@@ -1,13 +1,83 @@
-"""Two rivals of the staged reward, which can fade as its bonuses do. Neither is part of PARL."""
+"""Rivals of the staged reward: those of `other_rewards`, fed from episodes, and a price on critical steps.
 
-from dataclasses import dataclass
+What we had to adapt is all here. Performance stands for a right answer, and a stage for a search or a round
+of tool calls. A stage with two or more subagents at work is parallel. Our policies choose among actions, so
+nothing is badly formed.
+"""
 
+import torch
 from torch import Tensor
 
+from parl_lite import other_rewards
 from parl_lite.episodes import Episodes, Reward
 from parl_lite.experiments.settings import Settings
+from parl_lite.metrics import critical_kernel
 from parl_lite.schedules import Constant, Linear
-from parl_lite.trainer import Trainer
+
+
+def parallel_search(settings: Settings, episodes: Episodes, progress: float) -> Tensor:
+    return other_rewards.parallel_search(
+        episodes.r_perf.float(),
+        _well_formed(episodes),
+        split=parallel_stages(episodes)[:, 0],
+        searches=rounds(episodes),
+        splittable=_label(episodes, "width", "parallel-search") > 1,
+        multi_hop=_label(episodes, "depth", "parallel-search") > 1,
+        scale=settings.bonus_scale,
+    )
+
+
+def thread_weaver(settings: Settings, episodes: Episodes, progress: float) -> Tensor:
+    total, critical = episodes.total_steps, episodes.critical_steps
+    return other_rewards.thread_weaver(episodes.r_perf.float(), total, critical, scale=settings.bonus_scale)
+
+
+def parallel_r1(settings: Settings, episodes: Episodes, progress: float) -> Tensor:
+    parallel, update = parallel_stages(episodes).any(1), round(progress * settings.steps)
+    return other_rewards.parallel_r1(episodes.r_perf.float(), parallel, update, scale=settings.bonus_scale)
+
+
+def hyper_eyes(settings: Settings, episodes: Episodes, progress: float) -> Tensor:
+    """No task comes twice, so the reference tightens by the clock: from twice the task's depth to once."""
+    reference = (_label(episodes, "depth", "hyper-eyes") * (2 - progress)).round()
+    columns = episodes.r_perf.float(), _well_formed(episodes), rounds(episodes), reference
+    groups = [x.reshape(-1, settings.group_size) for x in columns]
+    return other_rewards.hyper_eyes(*groups, scale=settings.bonus_scale).flatten()
+
+
+def shuffled(settings: Settings, episodes: Episodes, progress: float) -> Tensor:
+    """A control: each episode is paid for the outcome of a random one, so there is nothing to learn."""
+    correct = episodes.r_perf.float()
+    return correct[torch.randperm(len(correct)).to(correct.device)]
+
+
+OTHER_REWARDS = {
+    "parallel-search": parallel_search,
+    "thread-weaver": thread_weaver,
+    "parallel-r1": parallel_r1,
+    "hyper-eyes": hyper_eyes,
+    "shuffled": shuffled,
+}
+
+
+def _well_formed(episodes: Episodes) -> Tensor:
+    return torch.ones_like(episodes.success, dtype=torch.bool)
+
+
+def parallel_stages(episodes: Episodes) -> Tensor:
+    return (episodes.sub_steps > 0).sum(2) >= 2
+
+
+def rounds(episodes: Episodes) -> Tensor:
+    return (episodes.main_steps + episodes.sub_steps.sum(2) > 0).sum(1)
+
+
+def _label(episodes: Episodes, name: str, reward: str) -> Tensor:
+    label = episodes.extras.get(name)
+    if not isinstance(label, Tensor) or label.shape != episodes.success.shape:
+        advice = f'the search world reports it, and yours can as extras["{name}"], a number for each episode'
+        raise ValueError(f"the reward {reward} needs each task's {name}: {advice}")
+    return label
 
 
 def penalised(reward: Reward, settings: Settings) -> Reward:
@@ -16,17 +86,9 @@ def penalised(reward: Reward, settings: Settings) -> Reward:
 
     def less_the_penalty(episodes: Episodes, progress: float) -> Tensor:
         weight = settings.lambda_critical * float(schedule(progress))  # Apple's GPUs have no float64
-        return reward(episodes, progress) - weight * episodes.critical_steps
+        rewards, steps = reward(episodes, progress), episodes.critical_steps
+        if rewards.ndim == 2:  # each stage pays for its own
+            steps = critical_kernel(episodes.main_steps[..., None], episodes.sub_steps[:, :, None])
+        return rewards - weight * steps
 
     return less_the_penalty
-
-
-@dataclass(kw_only=True)
-class FadingEntropy(Trainer):
-    """The same loop, with the entropy bonus turned down as it goes."""
-
-    over: float  # the share of training in which it reaches 0
-
-    @property
-    def entropy_now(self) -> float:
-        return self.entropy * float(Linear(self.over)(self.progress))

@@ -1,48 +1,148 @@
-"""One run from start to end: plan, try one batch, train, evaluate, and save if asked to."""
+"""One run: trained, scored beside the baselines, saved, and opened again."""
 
+import json
 import os
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
-from parl_lite.episodes import World
+from parl_lite.episodes import World, WorldOptions
 from parl_lite.evaluation import Scores, evaluate
-from parl_lite.experiments import loops
-from parl_lite.experiments.checkpoints import Checkpoints
-from parl_lite.experiments.devices import announce
-from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded, refuse_changes
-from parl_lite.experiments.plan import Plan, identity, label, make_plan
-from parl_lite.experiments.plugins import find_world
-from parl_lite.experiments.provenance import versions
-from parl_lite.experiments.trial import try_one_batch
-from parl_lite.experiments.updates import Keeper, Learner, take_updates
-from parl_lite.experiments.world_settings import as_json
+from parl_lite.experiments.devices import announce, versions
+from parl_lite.experiments.folder import (
+    CHECKPOINT,
+    CONFIG,
+    FIGURE,
+    FORMAT,
+    LOG,
+    SUMMARY,
+    claim,
+    read_record,
+    recorded,
+)
+from parl_lite.experiments.plan import Plan, label, make_plan, resumed_plan
+from parl_lite.experiments.settings import Settings
+from parl_lite.experiments.training import Row, Training, prepare, set_up
 from parl_lite.seeding import seeded, threads
 from parl_lite.support.files import write_json, writing
 from parl_lite.support.terminal import progress_bar
-from parl_lite.trainer import Trainer
+from parl_lite.trainer import learnt_weights
 
-CONFIG, SUMMARY, FIGURE = "config.json", "summary.json", "curves.png"
+EARLY_TO_LATE = (0, 2, 5, 10, 20, 40, 80, 150, 300)  # updates; most happens at the start
+#: The settings that cannot change a trained policy's scores.
+OF_TRAINING = {"reward", *Settings.model_fields} - {"eval_tasks", "device", "threads"}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Run:
-    """A finished run."""
+    """A finished run. One from a folder reads its log and its policy when they are first asked for."""
 
-    world: World
-    policy: torch.nn.Module  #: the trained orchestrator
+    label: str  #: its arm, preset or reward, and its place in a sweep's grid
     config: dict[str, Any]  #: every setting
-    metrics: list[dict[str, Any]]  #: a row for each update
     eval: Scores  #: on held-out tasks
     baselines: dict[str, Scores]  #: on the same tasks
+    folder: Path | None = None  #: where it is saved
+    point: dict[str, Any] = field(default_factory=dict)  #: in a sweep, its `arm` and the grid's settings
+    _metrics: list[Row] | None = None
+    _trained: tuple[Plan, nn.Module] | None = None
 
     @property
-    def label(self) -> str:
-        return label(self.config)
+    def metrics(self) -> list[Row]:
+        """A row for each update."""
+        if self._metrics is None:
+            self._metrics = [json.loads(line) for line in self._file(LOG).read_bytes().splitlines()]
+        return self._metrics
+
+    @property
+    def world(self) -> World:
+        """The world that it was trained in."""
+        return self._opened()[0].world
+
+    @property
+    def policy(self) -> nn.Module:
+        """The trained orchestrator. From a folder, it is on the CPU."""
+        return self._opened()[1]
+
+    def evaluate(self, **settings: Any) -> Scores:
+        """Score the trained policy again, as `eval` was scored.
+
+        `settings` are the world's, `world` itself, `eval_tasks`, `device` or `threads`. The changed world
+        draws the tasks and builds the policy, which is then given the trained weights.
+        """
+        plan, policy = self.placed(settings)
+        return _score(plan, partial(plan.world.rollout, policy))
+
+    def placed(self, settings: Mapping[str, Any]) -> tuple[Plan, nn.Module]:
+        """The plan of the run's world with these settings, and the trained policy in it.
+
+        :meta private:
+        """
+        if self._trained and not settings:
+            return self._trained
+        if fixed := [key for key in settings if key in OF_TRAINING]:
+            advice = "only the world's settings, eval_tasks, device and threads can change its scores"
+            raise ValueError(f"{fixed[0]} is a setting of training, which is over: {advice}")
+        plan = self._plan(settings)
+        prepare(plan.world, plan.device)
+        with seeded(plan.settings.seed, 0):  # so that its frozen parts are those of training
+            policy = plan.world.build_policy().to(plan.device)
+        weights = self._weights()
+        try:
+            policy.load_state_dict(policy.state_dict() | weights)
+        except RuntimeError as error:
+            cause = str(error).splitlines()[-1].strip()
+            raise ValueError(f"the trained weights do not fit this world's policy: {cause}") from error
+        if untrained := learnt_weights(policy).keys() - weights.keys():
+            raise ValueError(f"this world's policy has a weight that the run never trained: {min(untrained)}")
+        return plan, policy
+
+    def _opened(self) -> tuple[Plan, nn.Module]:
+        self._trained = self._trained or self.placed({"device": "cpu"})
+        return self._trained
+
+    def _plan(self, settings: Mapping[str, Any]) -> Plan:
+        """The reward plays no part in evaluation, so its file may have changed or gone."""
+        device = "cpu" if self.config["device"] == "cpu" else "auto"
+        base = self.config | {"reward": "staged", "device": device}
+        if self._trained:
+            plugin = self._trained[0].world_plugin
+            return make_plan(settings, base | {"world": plugin.source} | plugin.arguments)
+
+        stored = read_record(self._file(CONFIG))
+        assert stored is not None
+        if "world" in stored["objects"] and "world" not in settings:
+            raise ValueError(f"the world of {self.folder} was a Python object: give it again, as `world`")
+        plan = make_plan(settings, base)
+        if lost := [key for key in stored["objects"] if key in plan.own and key not in (*settings, "reward")]:
+            raise ValueError(f"the {lost[0]} of {self.folder} was a Python object: give it again")
+        for name, digest in stored["sha256"].items():
+            key = name.partition("'")[0]
+            if key not in settings and plan.sha256.get(name, digest) != digest:
+                advice = f"restore it, or to evaluate with it as it is now, set {key}={plan.config[key]}"
+                raise ValueError(f"the {name} file has changed since {self.folder} was trained: {advice}")
+        return plan
+
+    def _weights(self) -> dict[str, torch.Tensor]:
+        if self._trained:
+            return learnt_weights(self._trained[1])
+        path = self._file(CHECKPOINT)
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)["policy"]
+        except Exception as error:  # a damaged file fails in many ways
+            raise ValueError(f"{path} is damaged") from error
+
+    def _file(self, name: str) -> Path:
+        if self.folder is None or not (self.folder / name).is_file():
+            raise ValueError(f"{self.folder or 'this run'} has no {name}")
+        return self.folder / name
 
     def __repr__(self) -> str:
         return f"<Run {self.label}, seed {self.config['seed']}: F1 {self.eval['f1']:.3f}>"
@@ -63,120 +163,106 @@ def train(
     given. With `out` the run is saved in that folder. `resume` continues it there, with its own settings for
     all that are not given; that needs a world and a reward given by name. `progress` shows a bar.
     """
-    given = {name: x for name, x in (("world", world), ("seed", seed)) if x is not None} | settings
+    settings |= {name: x for name, x in (("world", world), ("seed", seed)) if x is not None}
     if out is None and resume:
         raise ValueError("resume needs `out`, the folder of the run")
-    return carry_out(given, None if out is None else Path(out), resume=resume, progress=progress)
+    return train_with(settings, None if out is None else Path(out), resume=resume, progress=progress)
 
 
-def carry_out(given: dict[str, Any], out: Path | None, *, resume: bool, progress: bool) -> Run:
+def train_with(settings: Mapping[str, Any], out: Path | None, *, resume: bool, progress: bool) -> Run:
     """`train`, with every setting in one dictionary."""
-    stored = read_record(out / CONFIG) if out and resume else None
-    plan = plan_for(out, stored, given) if out else make_plan(given)
-    if not stored:
-        for note in plan.notes:
+    if out and resume and (stored := read_record(out / CONFIG)):
+        plan = resumed_plan(out, stored, settings)
+    else:
+        plan = make_plan(settings)
+        for note in plan.notes + [f"{out} holds no run yet, so this one starts from the beginning."] * resume:
             print(note, file=sys.stderr)
     announce(plan.settings.device, [plan.device], always=progress)
-    if out is None:
-        trainer, _ = set_up(plan, progress)
-        return learn(plan, trainer, None, progress)
+    with opened(plan, out, resume, show=progress) as training:
+        with progress_bar(f"training {label(plan.config)}", plan.settings.steps, progress) as report:
+            training.finish(report)
+        return conclude(training, progress=progress)
 
-    with claim(out, CONFIG, resume):
-        if resume and not stored:
-            print(f"{out} holds no run yet, so this one starts from the beginning.", file=sys.stderr)
-        with recorded(out / CONFIG, record_of(plan)):
-            trainer, prepared = set_up(plan, progress)
-        run = learn(plan, trainer, Checkpoints(out, trainer, prepared), progress)
-        save_results(out, plan, run, prepared)
+
+@contextmanager
+def opened(plan: Plan, folder: Path | None, resume: bool, **options: bool) -> Iterator[Training]:
+    """A run, ready for its next update. No other process can use its folder meanwhile."""
+    if folder is None:
+        yield Training(plan, *set_up(plan, **options))
+        return
+    with claim(folder, CONFIG, resume):
+        with recorded(folder / CONFIG, plan.record):
+            trainer, facts = set_up(plan, **options)
+        yield Training(plan, trainer, facts, folder)
+
+
+def conclude(training: Training, baselines: dict[str, Scores] | None = None, progress: bool = False) -> Run:
+    """Score a trained run, and the baselines unless their scores are known. Then complete its folder."""
+    plan, trainer, folder = training.plan, training.trainer, training.folder
+    options = WorldOptions.of(plan.world)
+    if baselines is None:
+        with threads(plan.settings.threads):
+            players = dict(options.baselines(trainer.untrained_policy())) if options.baselines else {}
+            if options.trained_baselines:
+                players |= options.trained_baselines(trainer.policy, partial(train_alike, plan, progress))
+        baselines = {name: _score(plan, player) for name, player in players.items()}
+    scores, trained = _score(plan, partial(plan.world.rollout, trainer.policy)), (plan, trainer.policy)
+    run = Run(label(plan.config), plan.config, scores, baselines, folder, {}, training.log, trained)
+
+    if folder and not (folder / SUMMARY).exists():  # it comes last, so a folder that has one is complete
+        from parl_lite.viz.curves import learning_curves, placed_by_hand  # matplotlib loads only when needed
+        from parl_lite.viz.style import save
+
+        save(placed_by_hand(learning_curves([run])), folder / FIGURE)
+        if options.export_policy:
+            with writing(folder):
+                options.export_policy(run.policy, folder)
+        made = {"sha256": plan.sha256, "device": plan.device.type, "versions": versions(), **training.facts}
+        results = {"config": run.config, "eval": scores, "baselines": baselines, "provenance": made}
+        write_json(folder / SUMMARY, {"format": FORMAT} | results)
     return run
 
 
-def record_of(plan: Plan) -> dict[str, Any]:
-    return {"format": FORMAT, "config": plan.config, "sha256": plan.sha256, "objects": plan.objects}
-
-
-def plan_for(out: Path, stored: dict[str, Any] | None, given: dict[str, Any]) -> Plan:
-    """A new plan, or that of the folder's stored record, with which whatever is given must agree."""
-    if not stored:
-        return make_plan(given)
-    if stored["objects"]:
-        reason = f"its {stored['objects'][0]} was a Python object, and nothing can show that it is unchanged"
-        raise ValueError(f"cannot resume {out}: {reason}; to make a run resumable, use FILE.py:NAME")
-    if "world" in given:  # checked first, since another world would not know the stored settings
-        before, now = stored["config"]["world"], find_world(given["world"]).name
-        refuse_changes(out, {"world": before.rpartition(":")[2]}, {"world": now.rpartition(":")[2]})
-    plan = make_plan(stored["config"] | given)
-    refuse_changes(out, identity(stored["config"], stored["sha256"]), identity(plan.config, plan.sha256))
-    return plan
-
-
-def set_up(plan: Plan, show: bool, trial: bool = True) -> tuple[Trainer, dict[str, Any]]:
-    """A trainer, tried on one batch unless `trial` is off, and the facts from the world's preparation."""
-    loops.chosen_loop()  # a misspelt one must fail here, while the folder can still be given up
-    with seeded(0, 0):
-        facts = plan.world.prepare(plan.device) if hasattr(plan.world, "prepare") else None
-    prepared = as_json(facts) if isinstance(facts, dict) else {}
-    if show and (counts := [f"{name}: {x:,}" for name, x in prepared.items() if isinstance(x, int) and x]):
-        print(", ".join(counts).replace("_", " "), file=sys.stderr)
+def _score(plan: Plan, player: Any) -> Scores:
     with threads(plan.settings.threads):
-        trainer = plan.trainer()
-        if trial:
-            try_one_batch(trainer)
-    return trainer, prepared
+        return evaluate(plan.world, player, plan.settings.eval_tasks, plan.device)
 
 
-def learn(plan: Plan, trainer: Trainer, keeper: Keeper | None, progress: bool) -> Run:
-    """The updates that are left, and then the held-out scores."""
-    return scored(
-        _trained(Learner(plan, trainer, keeper), f"training {label(plan.config)}", progress), progress
-    )
-
-
-def scored(learner: Learner, progress: bool = False, baselines: dict[str, Scores] | None = None) -> Run:
-    """A trained run with its held-out scores, and the baselines' unless those are given."""
-    if learner.error:
-        raise learner.error
-    plan, trainer, world = learner.plan, learner.trainer, learner.plan.world
-    score = partial(evaluate, world, count=plan.settings.eval_tasks, device=plan.device)
-    with threads(plan.settings.threads):
-        if baselines is None:
-            players = world.baselines(trainer.untrained_policy()) if hasattr(world, "baselines") else {}
-            if hasattr(world, "trained_baselines"):
-                players = players | world.trained_baselines(
-                    trainer.policy, partial(train_alike, plan, progress)
-                )
-            baselines = {name: score(player) for name, player in players.items()}
-        scores = score(partial(world.rollout, trainer.policy))
-    return Run(world, trainer.policy, plan.config, learner.log, scores, baselines)
-
-
-def train_alike(plan: Plan, progress: bool, world: World) -> torch.nn.Module:
+def train_alike(plan: Plan, progress: bool, world: World) -> nn.Module:
     """The policy of another world, after training with this run's seed, reward and settings."""
-    plan = replace(plan, world=world)
-    trainer, _ = set_up(plan, show=False)
-    return _trained(Learner(plan, trainer), "training a baseline", progress).trainer.policy
+    training = Training(plan, *set_up(plan, world=world))
+    with progress_bar("training a baseline", plan.settings.steps, progress) as report:
+        training.finish(report)
+    return training.trainer.policy
 
 
-def _trained(learner: Learner, title: str, progress: bool) -> Learner:
-    compiled = loops.compiles(learner.plan, runs=1)
-    with progress_bar(title, learner.trainer.steps, progress) as report:
-        take_updates([learner], report, compiled)
-    if learner.error:
-        raise learner.error
-    return learner
+def train_with_snapshots(
+    updates: Collection[int] = EARLY_TO_LATE, **settings: Any
+) -> tuple[Run, dict[int, nn.Module]]:
+    """The run that `train(**settings)` gives, and its policy after each of `updates` that it reaches."""
+    plan, policies = make_plan(settings), {}
+    training = Training(plan, *set_up(plan))
+
+    def keep(done: int) -> None:
+        if done in updates:
+            policies[done] = deepcopy(training.trainer.policy)
+
+    training.finish(keep)
+    return conclude(training), policies
 
 
-def save_results(out: Path, plan: Plan, run: Run, prepared: dict[str, Any]) -> None:
-    """The summary comes last, so a folder that has one is complete, and is left as it is."""
-    if (out / SUMMARY).exists():
-        return
-    from parl_lite.viz.curves import learning_curves, placed_by_hand  # matplotlib loads only when needed
-    from parl_lite.viz.style import save
+def load(folder: str | os.PathLike[str]) -> Run:
+    """The finished run in a folder, which may be one of a sweep's `runs/`.
 
-    save(placed_by_hand(learning_curves([run])), out / FIGURE)
-    if hasattr(run.world, "export_policy"):
-        with writing(out):
-            run.world.export_policy(run.policy, out)
-    provenance = {"sha256": plan.sha256, "device": plan.device.type, "versions": versions(), **prepared}
-    results = {"config": run.config, "eval": run.eval, "baselines": run.baselines, "provenance": provenance}
-    write_json(out / SUMMARY, {"format": FORMAT} | results)
+    If its world is a user's own, asking for its policy runs that Python file.
+    """
+    folder = Path(folder).expanduser()
+    if summary := read_record(folder / SUMMARY):
+        if {"config", "eval", "baselines"} <= summary.keys():
+            config = summary["config"]
+            return Run(label(config), config, summary["eval"], summary["baselines"], folder.absolute())
+    elif (folder / CONFIG).is_file():
+        raise ValueError(f"the run in {folder} has not finished: continue it with --resume")
+    if (folder / "runs").is_dir():
+        raise ValueError(f"{folder} holds many runs: choose one of the folders in {folder / 'runs'}")
+    raise ValueError(f"{folder} holds no run" if folder.is_dir() else f"there is no folder {folder}")

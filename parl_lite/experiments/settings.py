@@ -1,28 +1,23 @@
-"""The settings that every world shares, and the checks that every setting goes through."""
+"""The settings that every world shares, the presets over them, and the forms in which people write them."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from parl_lite.rewards import DEFAULT_CAP
+from parl_lite.rewards import DEFAULT_CAP, ConvexReward, StagedReward
+from parl_lite.schedules import Constant, Cosine, Linear, Phases, Schedule
+from parl_lite.support.files import read_toml
 
 MOST_EPISODES = 65_536  # in one update
 
-# Settings that older folders lack, at the values that those were made with. A user's world may have its own
-# setting of such a name, which then wins.
-NEWER = {
-    "lambda_critical": 0.0,
-    "fade_critical": True,
-    "clip_narrowing": 0.0,
-    "entropy_anneal": 0.0,
-    "bonus_scale": 1.0,
-    "advantages": "group",
-    "imitation": 0,
-    "budget_spread": 1.0,
-}
-
 Model = TypeVar("Model", bound=BaseModel)
+# Aegir's three phases: λ1 and λ2 in each, and the progress at which they change.
+AEGIR_PARALLEL, AEGIR_FINISH = (0.3, 0.1, 0.05), (0.1, 0.3, 0.05)
+AEGIR_BOUNDARIES = (0.3, 0.7)
 
 
 class Checked(BaseModel):
@@ -84,9 +79,9 @@ class Settings(Checked):
         return self
 
 
-def validate(model: type[Model], given: Mapping[str, Any]) -> Model:
-    """Check those of the given settings that belong to `model`."""
-    values = {name: value for name, value in given.items() if name in model.model_fields}
+def validate(model: type[Model], settings: Mapping[str, Any]) -> Model:
+    """Check those of the settings that belong to `model`."""
+    values = {name: value for name, value in settings.items() if name in model.model_fields}
     for name, value in values.items():
         if isinstance(value, bool) and model.model_fields[name].annotation in (int, float):
             raise ValueError(f"{name}={value}: should be a number")
@@ -103,3 +98,101 @@ def _describe(problem: Any) -> str:
         return f"the setting {problem['loc'][0]} needs a value"
     message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"{problem['loc'][0]}={problem['input']}: {message}"
+
+
+@dataclass(frozen=True)
+class Preset:
+    #: Held at 0 whatever else is set, so that one sweep can give all its arms another pair of λ values.
+    off: tuple[str, ...] = ()
+    #: Any setting overrides these.
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def changes_the_learner(self) -> bool:
+        return "advantages" in self.defaults
+
+
+LAMBDAS = ("lambda_parallel", "lambda_finish", "anneal")
+PRESETS = {
+    "outcome-only": Preset(off=LAMBDAS),
+    "instantiation-only": Preset(off=("lambda_finish", "anneal")),
+    "constant": Preset(off=("anneal",)),
+    "parl": Preset(),
+    "open-parl": Preset(defaults={"reward": "convex", "lambda_parallel": 0.1, "anneal": 1.0}),
+    "phased": Preset(
+        defaults={
+            "schedule": "phases",
+            "lambda_parallel": AEGIR_PARALLEL[0],
+            "lambda_finish": AEGIR_FINISH[0],
+            "anneal": 1.0,
+        }
+    ),
+    "dler": Preset(off=LAMBDAS, defaults={"advantages": "dler", "clip": "ppo", "alpha": 0.8, "beta": 1.28}),
+}
+
+
+def staged(settings: Settings) -> StagedReward:
+    schedules = _schedule(settings, AEGIR_PARALLEL), _schedule(settings, AEGIR_FINISH)
+    return StagedReward(settings.lambda_parallel, settings.lambda_finish, schedules, settings.subagent_cap)
+
+
+def convex(settings: Settings) -> ConvexReward:
+    return ConvexReward(settings.lambda_parallel, _schedule(settings, AEGIR_PARALLEL), settings.subagent_cap)
+
+
+REWARDS = {"staged": staged, "convex": convex}
+
+
+def _schedule(settings: Settings, phases: tuple[float, ...]) -> Schedule:
+    if settings.anneal == 0:
+        return Constant()
+    if settings.schedule == "phases":
+        levels = [level / phases[0] for level in phases]
+        return Phases(levels, [settings.anneal * boundary for boundary in AEGIR_BOUNDARIES])
+    return Linear(settings.anneal) if settings.schedule == "linear" else Cosine(settings.anneal)
+
+
+def from_file(path: Path) -> dict[str, Any]:
+    """A path inside the file counts from the file's own folder, in an arm's table too."""
+    settings = read_toml(path)
+    arms = settings.get("arms")
+    for table in (settings, *(arms.values() if isinstance(arms, dict) else ())):
+        for key, value in table.items() if isinstance(table, dict) else ():
+            code = key in ("world", "reward") and names_a_file(value)
+            if code or (key == "data" and isinstance(value, str)):
+                table[key] = str(path.parent / Path(value).expanduser())
+    return settings
+
+
+def names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and (":" in value or value.endswith(".py"))
+
+
+def from_pairs(pairs: list[str]) -> dict[str, Any]:
+    return {key: from_text(text) for key, text in (_split(pair, "--set", "KEY=VALUE") for pair in pairs)}
+
+
+def from_grid(pairs: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for key, text in (_split(pair, "--grid", "KEY=A,B,C") for pair in pairs):
+        if key in grid:
+            raise ValueError(f"--grid names {key} twice: give its values once, as {key}=A,B,C")
+        grid[key] = [from_text(part.strip()) for part in text.split(",")]
+    return grid
+
+
+def _split(pair: str, option: str, form: str) -> tuple[str, str]:
+    key, _, text = (part.strip() for part in pair.partition("="))
+    if not key or not text:
+        raise ValueError(f"{option} takes {form}, not {pair!r}")
+    return key, text
+
+
+def from_text(text: str) -> Any:
+    """`false`, `1e-3` and `[0, 1]` are a boolean, a number and a list. What is none of those is text."""
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except json.JSONDecodeError:
+        return text
+    except RecursionError:
+        raise ValueError(f"the value {text[:20]}... is nested too deeply") from None

@@ -1,75 +1,67 @@
-"""Many runs, over presets, a grid of settings and seeds, on all local cores or on a cluster."""
+"""Many runs, over named arms, presets, a grid of settings and seeds, on all local cores or on a cluster."""
 
-import json
+import itertools
+import math
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import torch
 
-from parl_lite.evaluation import SCORES, Scores
+from parl_lite.evaluation import SCORES
 from parl_lite.experiments import cluster, workers
-from parl_lite.experiments.arms import Arm, arms_again, labels, make_arms
-from parl_lite.experiments.batches import Jobs
-from parl_lite.experiments.checkpoints import CHECKPOINT, LOG
 from parl_lite.experiments.devices import announce
-from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
-from parl_lite.experiments.luggage import pack
-from parl_lite.experiments.plan import label, make_plan
-from parl_lite.experiments.run import FIGURE, SUMMARY, Run, set_up
+from parl_lite.experiments.folder import FIGURE, SUMMARY, claim, read_record, recorded, refuse_changes
+from parl_lite.experiments.plan import Plan, label, make_plan, resumed_plan, reward_settings
+from parl_lite.experiments.plugins import as_json
+from parl_lite.experiments.run import Run, load
+from parl_lite.experiments.settings import REWARDS
+from parl_lite.experiments.training import set_up
 from parl_lite.support.files import as_text, write_atomically
-from parl_lite.support.terminal import progress_bar
+from parl_lite.support.terminal import printable, progress_bar
 from parl_lite.viz.curves import MOST_ARMS, learning_curves, placed_by_hand
 from parl_lite.viz.style import save
 
 RECORD, RESULTS = "sweep.json", "results.csv"
+MOST_RUNS = 100_000
 
-# Takes the jobs and a function to report progress to. Yields the folders as they end, with an error or None.
-RunAll = Callable[[Jobs, Callable[[float], None]], Iterator[tuple[Path, str | None]]]
-
-
-class Place(NamedTuple):
-    arm: Arm
-    label: str
-    seed: int
+Values = Mapping[str, Any]
+RunAll = Callable[[workers.Jobs, workers.Report], Iterator[workers.Result]]
 
 
-@dataclass(frozen=True, repr=False)
-class SavedRun:
-    """A finished run of a sweep, as its folder has it."""
+class Arm(NamedTuple):
+    """One condition of the experiment."""
 
-    folder: Path
-    label: str  #: its preset and its place in the grid
-    point: dict[str, Any]  #: the grid's settings
-    config: dict[str, Any]
-    eval: Scores
-    baselines: dict[str, Scores]
+    point: dict[str, Any]  # its name as `arm`, if it has one, and its place in the grid
+    plan: Plan  # of its first seed
 
     @property
-    def metrics(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in (self.folder / LOG).read_bytes().splitlines()]
+    def record(self) -> dict[str, Any]:
+        return {"point": self.point} | self.plan.record
 
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
     """A finished sweep."""
 
-    runs: list[SavedRun]  #: each has `label`, `config`, `metrics`, `eval` and `baselines`, like a `Run`
+    runs: list[Run]  #: by arm, and then by seed
     failures: dict[str, str]  #: the error of each run that had one, by the name of its folder
 
     @property
     def results(self) -> pd.DataFrame:
-        """A row for each run: `preset`, `seed`, the grid's keys and the four scores.
+        """A row for each run: `preset`, `seed`, `arm` if they are named, the grid's keys and the four scores.
 
         Where a reward takes the place of the preset, `preset` has the reward's name.
         """
+        keys = dict.fromkeys(key for run in self.runs for key in run.point)
         return pd.DataFrame(
-            {"preset": label(run.config), "seed": run.config["seed"], **run.point}
+            {"preset": label(run.config), "seed": run.config["seed"]}
+            | {key: run.point.get(key) for key in keys}
             | {score: run.eval[score] for score in SCORES}
             for run in self.runs
         )
@@ -79,104 +71,211 @@ def sweep(
     out: str | os.PathLike[str],
     *,
     presets: Sequence[str] = (),
+    arms: Mapping[str, Values] | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Values | None = None,
     resume: bool = False,
     progress: bool = False,
     scheduler: str | None = None,
 ) -> Sweep:
-    """Run each preset at each point of the grid, for `seeds` seeds (3 unless given), into the folder `out`.
+    """Run each arm and preset at each point of the grid, for `seeds` seeds (3 unless given), into `out`.
 
-    `settings` apply to every run, and the seeds count up from its `seed`. The runs are in new processes, so
-    a script must call this under `if __name__ == "__main__":`. With `scheduler`, the address of a Dask
-    scheduler, they are on its workers.
+    `settings` apply to every run, and the seeds count up from its `seed`. `arms` maps names to settings that
+    win over those. The runs are in new processes, so a script must call this under
+    `if __name__ == "__main__":`. With `scheduler`, the address of a Dask scheduler, they are on its workers.
     """
-    out, settings = Path(out), settings or {}
+    out = Path(out)
     stored = read_record(out / RECORD) if resume else None
     if seeds is None:
         seeds = stored["seeds"] if stored else 3
     grid = {key: x.tolist() if hasattr(x, "tolist") else x for key, x in (grid or {}).items()}
-    if stored:
-        arms = arms_again(out, stored, presets, grid, seeds, settings)
-    else:
-        arms = make_arms(presets, grid, seeds, settings)
-    for note in dict.fromkeys(note for arm in arms for note in arm.plan.notes):
-        print(note, file=sys.stderr)
-    return run_arms(out, arms, seeds, resume=resume, progress=progress, scheduler=scheduler)
+    design = Design(settings or {}, {} if arms is None else arms, presets, grid, seeds)
+    found = design.resumed_arms(out, stored) if stored else design.new_arms()
+    return run_arms(out, found, seeds, resume=resume, progress=progress, scheduler=scheduler)
+
+
+class Design(NamedTuple):
+    """A sweep as it was asked for. Of the first four, later wins."""
+
+    settings: Values
+    named: Mapping[str, Values]
+    presets: Sequence[str]
+    grid: Mapping[str, Sequence[Any]]
+    seeds: int
+
+    def new_arms(self) -> list[Arm]:
+        self._check()
+        asked = []
+        axes: list[Any] = [self.named or [None], self.presets or [None], *self.grid.values()]
+        for name, preset, *values in itertools.product(*axes):
+            point = dict(zip(self.grid, values, strict=True))
+            asked.append((name, point, self._settings_of(name, preset) | point))
+        foreign = _foreign_settings([settings.get("reward") for _, _, settings in asked])
+
+        arms: dict[str, Arm] = {}
+        notes = []
+        for name, point, settings in asked:
+            settings = _without(settings, foreign(settings.get("reward")))
+            plan = make_plan(settings)
+            if len(self.presets) > 1 and plan.config["reward"] not in REWARDS:
+                plan = make_plan(_without(settings, {"preset"}))
+                notes.append(f"Presets do not apply to the reward {label(plan.config)}, so it is run once.")
+            if plan.objects:
+                advice = "give plain values, and name code as FILE.py:NAME"
+                raise ValueError(f"{plan.objects[0]} cannot be sent to a sweep's processes: {advice}")
+            point = as_json(
+                ({} if name is None else {"arm": name}) | {x: point[x] for x in point if x in settings}
+            )
+            arms.setdefault(repr((point, plan.config)), Arm(point, plan))
+            notes += plan.notes
+        for note in dict.fromkeys(notes):
+            print(note, file=sys.stderr)
+        return list(arms.values())
+
+    def resumed_arms(self, folder: Path, stored: dict[str, Any]) -> list[Arm]:
+        """The arms of a stored sweep. Whatever is asked for again must agree with it."""
+        records, points = stored["arms"], [arm["point"] for arm in stored["arms"]]
+        grid = {key: _distinct(x[key] for x in points if key in x) for point in points for key in point}
+        presets = _distinct(x["config"]["preset"] for x in records if x["config"]["reward"] in REWARDS)
+        refuse_changes(folder, {"seeds": stored["seeds"]}, {"seeds": self.seeds})
+        for what, before, now in (
+            ("the list of arms", grid.pop("arm", []), list(self.named)),
+            ("the list of presets", presets or list(self.presets), list(self.presets)),
+            ("the grid", grid, as_json(self.grid)),
+        ):
+            refuse_changes(folder, {what: before}, {what: now or before})
+
+        arms, foreign = [], _foreign_settings([x["config"]["reward"] for x in records])
+        for record, point in zip(records, points, strict=True):
+            again = self._settings_of(point.get("arm"), self.presets[0] if len(self.presets) == 1 else None)
+            fixed = {*grid, *foreign(record["config"]["reward"]), *["preset"] * (len(self.presets) > 1)}
+            arms.append(Arm(point, resumed_plan(folder, record, _without(again, fixed))))
+        return arms
+
+    def _settings_of(self, name: str | None, preset: str | None) -> dict[str, Any]:
+        own = self.named.get(name, {}) if name else {}
+        return {**self.settings, **own, **({} if preset is None else {"preset": preset})}
+
+    def _check(self) -> None:
+        if not isinstance(self.seeds, int) or self.seeds < 1:
+            raise ValueError(f"seeds must be a whole number of at least 1, not {self.seeds}")
+        named = self.named.items() if isinstance(self.named, Mapping) else [("", None)]
+        if not all(isinstance(name, str) and name.strip() and isinstance(x, Mapping) for name, x in named):
+            raise ValueError("each arm needs a name and a table of settings; in a file, write [arms.NAME]")
+        for key, option in (("preset", "a preset option for each"), ("seed", "seeds"), ("arm", "named arms")):
+            if key in self.grid:
+                raise ValueError(f"{key} cannot be in the grid: give {option} instead")
+        for key, values in {"presets": self.presets, **self.grid}.items():
+            if not isinstance(values, list | tuple | range) or (key in self.grid and not values):
+                raise ValueError(f"{key} needs a list of values, not {values!r}")
+            if len(_distinct(values)) < len(values):
+                raise ValueError(f"{key} has the same value twice")
+        sizes = [max(len(x), 1) for x in (self.named, self.presets, *self.grid.values())]
+        if math.prod(sizes) * self.seeds > MOST_RUNS:
+            raise ValueError(f"this sweep is past the limit of {MOST_RUNS:,} runs")
+
+
+def _foreign_settings(rewards: list[Any]) -> Callable[[Any], set[str]]:
+    """For one of a sweep's rewards, the settings that only its other rewards take."""
+    own = {repr(reward): reward_settings(reward or "staged") for reward in _distinct(rewards)}
+    return lambda reward: set().union(*own.values()) - own[repr(reward)]
+
+
+def _without(settings: Values, keys: set[str]) -> dict[str, Any]:
+    return {key: x for key, x in settings.items() if key not in keys}
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list({repr(value): value for value in values}.values())
 
 
 def run_arms(
     out: Path, arms: list[Arm], seeds: int, *, resume: bool, progress: bool, scheduler: str | None
 ) -> Sweep:
     """`sweep`, for arms that need not be a grid. The caller has checked them against a stored sweep."""
+    workers.chosen_loop()  # a misspelt one must fail before there is a folder
     if scheduler is None:
         arms = [arm._replace(plan=workers.for_sweep(arm.plan, len(arms) * seeds)) for arm in arms]
         announce(arms[0].plan.settings.device, [arm.plan.device for arm in arms], always=progress)
-    places = _places(out / "runs", arms, seeds)
+    record = {"seeds": seeds, "arms": [arm.record for arm in arms]}
     with _runner(scheduler, arms) as run_all, claim(out, RECORD, resume):
-        with recorded(out / RECORD, {"format": FORMAT, "seeds": seeds, "arms": [a.record() for a in arms]}):
+        with recorded(out / RECORD, record):
             for arm in arms:  # a fault shows once, here, and a world's cache is filled once
                 set_up(arm.plan, show=progress and arm is arms[0])
-        result = _run_what_is_missing(out, places, run_all, progress)
+        result = _run_what_is_missing(out, record, arms, run_all, progress)
         if result.runs and len(arms) <= MOST_ARMS:
             save(placed_by_hand(learning_curves(result.runs)), out / FIGURE)
     return result
 
 
-def _places(runs: Path, arms: list[Arm], seeds: int) -> dict[Path, Place]:
-    """A folder for each run, as ARM-NAME-seedN. One that is there already is known by its two numbers."""
-    there = {(x.name.partition("-")[0], x.name.rpartition("-")[2]): x for x in runs.glob("*-seed*")}
-    places = {}
-    for number, (arm, name) in enumerate(zip(arms, labels(arms), strict=True), 1):
-        for seed in range(arm.plan.settings.seed, arm.plan.settings.seed + seeds):
-            new = runs / f"{number}-{label(arm.plan.config)}-seed{seed}"
-            places[there.get((str(number), f"seed{seed}"), new)] = Place(arm, name, seed)
-    return places
-
-
 @contextmanager
 def _runner(scheduler: str | None, arms: list[Arm]) -> Iterator[RunAll]:
     if scheduler is None:
-        yield workers.run_all
+        yield workers.run_locally
     else:
         with cluster.connect(scheduler) as client:
             # Packed as late as can be, since a world may import more as it is set up.
-            yield lambda jobs, report: cluster.run_all(client, pack(arm.plan for arm in arms), jobs)
+            yield lambda jobs, report: cluster.run_all(client, cluster.pack(arm.plan for arm in arms), jobs)
 
 
-def _run_what_is_missing(out: Path, places: dict[Path, Place], run_all: RunAll, progress: bool) -> Sweep:
-    done = {folder: _load(folder, place) for folder, place in places.items() if (folder / SUMMARY).exists()}
-    jobs = {folder: (arm.plan, seed) for folder, (arm, _, seed) in places.items() if folder not in done}
+def _run_what_is_missing(
+    out: Path, record: dict[str, Any], arms: list[Arm], run_all: RunAll, progress: bool
+) -> Sweep:
+    folders = _run_folders(out, record)
+    jobs = {x: (arms[arm].plan, seed) for x, (arm, seed) in folders.items() if not (x / SUMMARY).exists()}
     failures: dict[str, str] = {}
+    notices: set[str] = set()
     try:
-        with progress_bar("runs", len(places), progress) as report:
-            before = len(done)
+        with progress_bar("runs", len(folders), progress) as report:
+            ended = before = len(folders) - len(jobs)
             report(before)
             # A cohort's runs all end at once, so their updates count on the way.
-            for folder, error in run_all(jobs, lambda trained: report(before + int(trained))):
-                if error:
-                    failures[folder.name] = error
-                else:
-                    done[folder] = _load(folder, places[folder])
-                report(len(done) + len(failures))
+            for result in run_all(jobs, lambda trained: report(before + int(trained))):
+                failures |= {folder.name: error for folder, error in result.errors.items() if error}
+                for notice in set(result.notices) - notices:
+                    print(printable(notice), file=sys.stderr)
+                    notices.add(notice)
+                report(ended := ended + len(result.errors))
     finally:  # an interrupted sweep still lists what it finished
-        result = Sweep([done[folder] for folder in places if folder in done], failures)
-        if result.runs:
-            write_atomically(out / RESULTS, result.results.map(as_text).to_csv(index=False).encode())
-    return result
+        done = Sweep(finished_runs(out, record), failures)
+        if done.runs:
+            write_atomically(out / RESULTS, done.results.map(as_text).to_csv(index=False).encode())
+    return done
 
 
-def reopen(run: SavedRun) -> Run:
-    """With its world and its trained policy, on the CPU."""
-    trainer = make_plan(run.config | {"device": "cpu"}).trainer()
-    trainer.load_state_dict(torch.load(run.folder / CHECKPOINT, weights_only=True))
-    return Run(trainer.world, trainer.policy, run.config, run.metrics, run.eval, run.baselines)
+def finished_runs(out: Path, record: dict[str, Any]) -> list[Run]:
+    """Those of the sweep with this record, each labelled with its arm."""
+    names = labels(record["arms"])
+    return [
+        replace(load(folder), label=names[arm], point=record["arms"][arm]["point"])
+        for folder, (arm, _) in _run_folders(out, record).items()
+        if (folder / SUMMARY).exists()
+    ]
 
 
-def _load(folder: Path, place: Place) -> SavedRun:
-    summary = read_record(folder / SUMMARY)
-    assert summary is not None
-    return SavedRun(
-        folder, place.label, place.arm.point, summary["config"], summary["eval"], summary["baselines"]
-    )
+def _run_folders(out: Path, record: dict[str, Any]) -> dict[Path, tuple[int, int]]:
+    """Each run's arm and seed, by its folder ARM-NAME-seedN. One that exists is known by its numbers."""
+    there = {(x.name.partition("-")[0], x.name.rpartition("-")[2]): x for x in out.glob("runs/*-seed*")}
+    folders = {}
+    for index, arm in enumerate(record["arms"]):
+        name = re.sub(r"[^\w.+-]", "_", arm["point"].get("arm") or label(arm["config"]))[:50]
+        for seed in range(arm["config"]["seed"], arm["config"]["seed"] + record["seeds"]):
+            new = out / "runs" / f"{index + 1}-{name}-seed{seed}"
+            folders[there.get((str(index + 1), f"seed{seed}"), new)] = index, seed
+    return folders
+
+
+def labels(arms: Sequence[Values]) -> list[str]:
+    """From their records: each arm's name and place in the grid, with no reward where the name says which."""
+    names = [name for name, _ in {(label(x["config"]), x["config"]["reward"]) for x in arms}]
+    kinds = [name for name, _ in {(x["point"].get("arm"), label(x["config"])) for x in arms}]
+
+    def of(config: Values, point: Values) -> str:
+        own, name = point.get("arm"), label(config)
+        words = [own] if own and kinds.count(own) == 1 else [own, name] if own else [name]
+        said = name in words and config["reward"] not in REWARDS and names.count(name) == 1
+        place = _without(point, {"arm", "reward"} if said else {"arm"})
+        return " ".join([*words, *(f"{key}={x}" for key, x in place.items())])
+
+    return [of(arm["config"], arm["point"]) for arm in arms]

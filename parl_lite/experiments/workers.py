@@ -1,77 +1,163 @@
-"""Runs in other processes, which end when this one does, however it ends."""
+"""A sweep's runs on this machine's cores: split into batches, each trained as a cohort where it can be."""
 
-import multiprocessing
+import math
 import os
 import signal
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import loky
 import torch
 
-from parl_lite.experiments import loops, worker
-from parl_lite.experiments.batches import Batch, Jobs, deal
-from parl_lite.experiments.plan import Plan
+from parl_lite.evaluation import Scores
+from parl_lite.experiments.folder import CONFIG, read_record
+from parl_lite.experiments.plan import Plan, check_unchanged
+from parl_lite.experiments.run import conclude, opened
+from parl_lite.experiments.training import Training
+from parl_lite.experiments.usercode import blame
+from parl_lite.fast.backends import WORTH_IT, missing_compiler
+from parl_lite.fast.cohort import Cohort, capacity, disagreement
+from parl_lite.seeding import threads
+from parl_lite.support import startup
+from parl_lite.support.errors import first_line, unknown
 
-MOST_ON_A_GPU = 4  # each process takes its own share of the card's memory
+VARIABLE, LOOPS = "PARL_LITE_LOOP", ("auto", "plain", "batched", "compiled")
+MOST_ON_A_GPU = 4  # processes; each takes its own share of the card's memory
 COHORT_ON_A_GPU = 4 * 10**9  # free bytes that a process needs to train one
-SECONDS_BETWEEN_REPORTS = 0.5
+STRIDE = 10  # updates between two looks at a cohort's statistics, since a look makes a GPU wait
+CHECK_EVERY = 47  # updates; a prime, so as not to keep step with anything that comes round regularly
+CHECKPOINTS_A_SECOND = 5  # the most for a whole cohort
+
+Jobs = Mapping[Path, tuple[Plan, int]]  # for each folder, its arm's plan and its seed
+Batch = dict[Path, Plan]  # the runs that one process trains at a time
+Report = Callable[[float], None]  # is told how many runs' worth of updates are done
+
+
+class Result(NamedTuple):
+    errors: dict[Path, str | None]  # of every folder
+    notices: list[str]  # why any run left its cohort
+
+
+class NotTheSame(Exception):
+    """A cohort would not take the update that `Trainer.update` takes."""
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return loky.cpu_count()
+
+
+def chosen_loop() -> str:
+    loop = os.environ.get(VARIABLE, "").strip().lower() or "auto"
+    if loop not in LOOPS:
+        raise unknown(f"value of {VARIABLE}", loop, LOOPS)
+    return loop
+
+
+def cohort_size(plan: Plan) -> int:
+    """The most runs of this plan that one cohort takes, or 0 if they need the trainer's own loop."""
+    x = plan.settings
+    size = 0 if chosen_loop() == "plain" else capacity(plan.world, x.tasks * x.group_size, plan.device)
+    return size if x.threads == 1 else min(size, 1)  # how threads split a sum would depend on the neighbours
 
 
 def for_sweep(plan: Plan, runs: int) -> Plan:
     """On the device that suits it as one of this many runs, which this machine's cores share."""
-    return loops.in_cohort(plan, runs // core_count())
+    together = min(runs // core_count(), cohort_size(plan))
+    return replace(plan, runs_together=together) if together > 1 and torch.cuda.is_available() else plan
 
 
-def process_count(plans: Iterable[Plan]) -> int:
-    """One for each core, unless they have a GPU to share."""
-    most = 61  # Windows allows no more
-    for plan in plans:
-        if plan.device.type == "cuda" and loops.batched(plan):  # the draws and the figures are the CPU's work
-            most = min(most, torch.cuda.mem_get_info()[0] // COHORT_ON_A_GPU)
+def make_batches(jobs: Jobs, processes: int) -> list[Batch]:
+    """Runs that can share a cohort do, in batches that keep all the processes about equally busy."""
+    kinds = defaultdict(list)
+    for folder, (plan, _) in jobs.items():
+        kinds[_kind(plan)].append(folder)
+    batches = []
+    for folders in kinds.values():
+        plan, each = jobs[folders[0]][0], len(jobs) / processes
+        rounds = math.ceil(each / max(cohort_size(plan), 1))
+        count = math.ceil(len(folders) / math.ceil(each / rounds))
+        for number in range(count):
+            part = folders[number * len(folders) // count : (number + 1) * len(folders) // count]
+            batches.append({x: jobs[x][0].with_settings(seed=jobs[x][1]) for x in part})
+    return sorted(batches, key=len, reverse=True)
+
+
+def _kind(plan: Plan) -> Any:
+    """Rewards from two folders stay apart, since each may import its own module of one name."""
+    if not cohort_size(plan):
+        return None
+    x, folder = plan.settings, Path(plan.config["reward"]).parent
+    return plan.world, plan.device, folder, x.threads, x.steps, x.tasks, x.group_size, x.epochs, x.clip
+
+
+def worth_compiling(jobs: Jobs, processes: int) -> set[Hashable]:
+    """The kinds of which each process has enough to train. A GPU has its graphs instead."""
+    episodes: Counter[Hashable] = Counter()
+    for plan, _ in jobs.values():
+        if plan.device.type == "cpu" and (kind := _kind(plan)):
+            episodes[kind] += plan.settings.steps * plan.settings.tasks * plan.settings.group_size
+    least = {"auto": WORTH_IT * min(processes, len(jobs)), "compiled": 0}.get(chosen_loop(), math.inf)
+    kinds = {kind for kind, count in episodes.items() if count >= least}
+    if kinds and (name := missing_compiler()):
+        print(f"Training uncompiled, since there is no C++ compiler ({name}).", file=sys.stderr)
+        return set()
+    return kinds
+
+
+def run_locally(jobs: Jobs, report: Report) -> Iterator[Result]:
+    """Start or resume a run in each folder, with a process for each core unless they have a GPU to share."""
+    processes = min(core_count(), 60)  # Windows allows no more
+    for plan in {id(plan): plan for plan, _ in jobs.values()}.values():
+        if plan.device.type == "cuda" and cohort_size(plan):  # the draws and the figures are the CPU's work
+            processes = max(1, min(processes, torch.cuda.mem_get_info()[0] // COHORT_ON_A_GPU))
         elif plan.device.type != "cpu":
-            most = min(most, MOST_ON_A_GPU)
-    return max(1, min(most, core_count()))
-
-
-def run_all(jobs: Jobs, report: Callable[[float], None]) -> Iterator[tuple[Path, str | None]]:
-    """Start or resume a run in each folder. Yield the folder as each ends, with its error if it had one."""
+            processes = min(processes, MOST_ON_A_GPU)
     if jobs:
-        count = process_count({id(plan): plan for plan, _ in jobs.values()}.values())
-        yield from run_batches(deal(jobs, count), count, report)
+        work = partial(train_batch, compiled=worth_compiling(jobs, processes))
+        yield from in_processes(work, make_batches(jobs, processes), processes, report)
 
 
-def run_batches(
-    batches: Sequence[Batch], processes: int, report: Callable[[float], None]
-) -> Iterator[tuple[Path, str | None]]:
-    """`report` is told, now and then, how many runs' worth of updates are done."""
-    context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
+def in_processes(
+    work: Callable[[Any, Report], Result],
+    batches: Sequence[Mapping[Path, Any]],
+    processes: int,
+    report: Report,
+) -> Iterator[Result]:
+    context = loky.backend.get_context("loky_init_main")  # so that what a script sets up reaches the workers
     their_end, our_end = context.Pipe(duplex=False)
-    done = context.RawArray("d", len(batches))
-    pool = ProcessPoolExecutor(min(processes, len(batches)), context, worker.start, (their_end, done))
-    try:
-        with _ctrl_c_held_back():
-            futures = {pool.submit(worker.run, number, batch): batch for number, batch in enumerate(batches)}
-        while futures:
-            for future in wait(futures, SECONDS_BETWEEN_REPORTS, FIRST_COMPLETED).done:
-                batch = futures.pop(future)
-                try:
-                    errors = future.result()
-                except BrokenProcessPool:
-                    errors = dict.fromkeys(batch.configs, "a worker process died")
-                yield from errors.items()
-            report(sum(done[:]))
-    except BaseException:
-        our_end.close()
-        raise
-    finally:
-        pool.shutdown()
+    arguments = their_end, __name__, "parl_lite.viz.curves"
+    pool = loky.ProcessPoolExecutor(
+        min(processes, len(batches)), context=context, initializer=startup.start_worker, initargs=arguments
+    )
+    with tempfile.TemporaryDirectory() as scratch, our_end:
+        marks = [Path(scratch, str(number)) for number in range(len(batches))]
+        futures = {}
+        try:
+            with _ctrl_c_held_back():
+                futures = {
+                    pool.submit(_marked, work, x, mark): x for x, mark in zip(batches, marks, strict=True)
+                }
+            while futures:
+                for future in wait(futures, 0.5, FIRST_COMPLETED).done:
+                    died = Result(dict.fromkeys(futures.pop(future), "a worker process died"), [])
+                    yield died if future.exception() else future.result()
+                report(sum(x.stat().st_size for x in Path(scratch).iterdir()))
+        finally:
+            pool.shutdown(kill_workers=bool(futures))
+
+
+def _marked(work: Callable[[Any, Report], Result], batch: Any, mark: Path) -> Result:
+    """The batch's progress is the size of the file `mark`, which needs no lock and no channel."""
+    mark.touch()
+    return work(batch, lambda done: os.truncate(mark, int(done)))
 
 
 @contextmanager
@@ -85,3 +171,89 @@ def _ctrl_c_held_back() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def train_batch(
+    batch: Batch,
+    report: Report = lambda done: None,
+    compiled: Collection[Hashable] = (),
+    together: bool = True,
+) -> Result:
+    """Start or resume a run in each folder. One run's failure does not cost the others."""
+    result = Result(dict.fromkeys(batch), [])
+    again: dict[Any, tuple[Exception, bool]] = {}
+    with ExitStack() as folders:
+        runs: list[Training] = []
+        for folder, plan in batch.items():
+            with _noting_failure(result, folder):
+                if stored := read_record(folder / CONFIG):
+                    check_unchanged(folder, stored, plan)
+                # The sweep has checked each arm, and a cohort has checks of its own.
+                check = not (together and cohort_size(plan))
+                runs.append(folders.enter_context(opened(plan, folder, resume=True, check=check)))
+
+        def count(_: int) -> None:
+            report(sum(run.trainer.progress for run in runs))
+
+        cohorts = defaultdict(list)
+        for run in runs:
+            cohorts[run.trainer.updates if together and cohort_size(run.plan) else None].append(run)
+        for start, cohort in cohorts.items():
+            try:
+                if start is not None:
+                    _train_cohort(cohort, _kind(cohort[0].plan) in compiled, count)
+            except Exception as error:  # nothing says whose fault it was, so each goes on alone
+                again |= {run.folder: (error, len(cohort) > 1) for run in cohort}
+                continue
+            baselines: dict[int, dict[str, Scores]] = {}  # a cohort's differ only by the number of tasks
+            for run in cohort:
+                with _noting_failure(result, run.folder):
+                    run.finish(count)
+                    tasks = run.plan.settings.eval_tasks
+                    baselines[tasks] = conclude(
+                        run, baselines.get(tasks) if start is not None else None
+                    ).baselines
+
+    for folder, (cause, in_company) in again.items():
+        alone = train_batch({folder: replace(batch[folder])}, together=in_company)
+        result.errors.update(alone.errors)
+        result.notices.extend(alone.notices)
+        if not in_company and not alone.errors[folder]:
+            why = blame(cause) or first_line(cause)
+            result.notices.append(
+                f"Training with Trainer.update, a run at a time. The batched path is off: {why}."
+            )
+    return result
+
+
+def _train_cohort(runs: list[Training], compiled: bool, report: Callable[[int], None]) -> None:
+    """They have come equally far. Each arm is checked before the first update, the last, and now and then."""
+    arms = defaultdict(list)
+    for run in runs:
+        arms[str(run.plan.config | {"seed": None})].append(run)
+    runs, first = [run for arm in arms.values() for run in arm], runs[0].trainer
+    start, last = first.updates, first.steps - 1
+    with threads(runs[0].plan.settings.threads):
+        cohort = Cohort([[run.trainer for run in arm] for arm in arms.values()], compiled)
+        while first.updates <= last:
+            if first.updates in (start, last) or first.updates % CHECK_EVERY == 0:
+                for why in filter(None, (disagreement(arm[0].trainer) for arm in arms.values())):
+                    for run in runs if first.updates > start else ():  # they may have gone astray already
+                        run.discard()
+                    raise NotTheSame(why)
+            count = min(STRIDE, CHECK_EVERY - first.updates % CHECK_EVERY, max(last - first.updates, 1))
+            taken = [cohort.update() for _ in range(count)]
+            cohort.hand_back()
+            values = torch.stack([torch.stack(list(x.values()), 1) for x in taken], 1).tolist()
+            for run, rows in zip(runs, values, strict=True):
+                statistics = [dict(zip(taken[0], row, strict=True)) for row in rows]
+                run.record(statistics, patience=max(1, len(runs) / CHECKPOINTS_A_SECOND))
+            report(first.updates)
+
+
+@contextmanager
+def _noting_failure(result: Result, folder: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        result.errors[folder] = blame(error) or f"{type(error).__name__}: {error}"

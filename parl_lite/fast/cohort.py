@@ -1,28 +1,44 @@
-"""A cohort: plain trainers that take their updates together. Read its `update` beside `Trainer.update`."""
+"""A cohort: trainers that take their updates together. Read its `update` beside `Trainer.update`."""
 
 import math
+import random
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
-from parl_lite.episodes import without_decisions
-from parl_lite.fast import adam
-from parl_lite.fast.compiling import compiled_rules
-from parl_lite.fast.deciding import named
-from parl_lite.fast.draws import draw
-from parl_lite.fast.graphs import Graphed, send
-from parl_lite.fast.learning import Dials, learn
-from parl_lite.fast.playing import Outcomes, play, rules
-from parl_lite.loss import tied_groups
+from parl_lite.episodes import World, without_decisions
+from parl_lite.fast.backends import Graphed, compiled_rules, send
+from parl_lite.fast.learning import StackedOptimizer, collect, flat_state, gradients, statistics
+from parl_lite.fast.playing import Draws, Outcomes, play, rules
+from parl_lite.loss import rewards_to_go, tied_groups
+from parl_lite.seeding import seeded, stream_of
 from parl_lite.trainer import Trainer
-from parl_lite.worlds.search.tasks import shape
-from parl_lite.worlds.search.world import SearchWorld
+from parl_lite.worlds import choices
+from parl_lite.worlds.search.world import SearchWorld, shape
 
-#: What fixes the shapes and the code of an update, and so must be the same in all. The rest may differ.
-SHARED = ("world", "device", "updates", "tasks", "group_size", "epochs", "ppo")
+#: What fixes the shapes and the code of an update, and so must be the same in all.
+SHARED = ("world", "device", "updates", "steps", "tasks", "group_size", "epochs", "ppo")
+#: The rest of a trainer, which may differ. Anything more would be a part that a cohort leaves out.
+OWN = ("seed", "reward", "advantages", "drop_ties", "clip_range", "tau", "entropy", "learning_rate")
+LEARNT = ("policy", "trainable", "optimizer")
+
+MOST_RUNS = {"cpu": 32, "cuda": 64}  # of the default size; more gain little, and take memory
+DEFAULT_SIZE = 128 * 10 * 34 * 32  # episodes × stages × decisions × hidden units
+TOLERANCE = 2e-3  # of a change's own size; rounding gives about a hundredth of this
+
+
+def capacity(world: World, episodes: int, device: torch.device) -> int:
+    """How many such runs a cohort takes: fewer if they are large, and none of another world."""
+    if type(world) is not SearchWorld or device.type not in MOST_RUNS:
+        return 0
+    size, most = episodes * world.stages * (2 + world.items) * max(world.hidden, 32), MOST_RUNS[device.type]
+    return max(1, min(most, most * DEFAULT_SIZE // size))
 
 
 class Cohort:
@@ -32,70 +48,138 @@ class Cohort:
     """
 
     def __init__(self, arms: Sequence[Sequence[Trainer]], compiled: bool = False) -> None:
-        self.arms, self.trainers = arms, [trainer for arm in arms for trainer in arm]
+        self.optimizer = StackedOptimizer(arms)
+        self.trainers = self.optimizer.trainers
         self.first = first = self.trainers[0]
         for name in SHARED:
             if any(getattr(trainer, name) != getattr(first, name) for trainer in self.trainers):
                 raise ValueError(f"the runs of a cohort must have the same {name}")
         self.world = cast(SearchWorld, first.world)
-        self.adam, self.named = adam.gather(self.trainers), partial(named, [x.shape for x in first.trainable])
-        self.play: Callable[..., Any] = partial(play, self.world, compiled_rules() if compiled else rules)
-        any_entropy = any(trainer.entropy for trainer in self.trainers)
-        self.learn: Callable[..., Any] = partial(
-            learn, named=self.named, ppo=first.ppo, any_entropy=any_entropy
-        )
-        if first.device.type == "cuda":
-            self.play, self.learn = Graphed(self.play), Graphed(self.learn)
+
+        def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
+            return Graphed(function) if first.device.type == "cuda" else function
+
+        with_entropy = any(trainer.entropy(0) for trainer in self.trainers)
+        epoch = partial(gradients, first.policy, first.ppo, with_entropy)
+        self.play = on_device(partial(play, first.policy, compiled_rules() if compiled else rules))
+        self.collect = on_device(collect)
+        self.first_epoch, self.later_epoch = on_device(epoch), on_device(epoch)
 
     def update(self) -> dict[str, Tensor]:
-        """One update of every run, and the plain loop's statistics as (R,). It never waits for a GPU."""
-        first, seeds = self.first, [trainer.seed for trainer in self.trainers]
-        draws = send(draw(self.world, seeds, first.updates + 1, first.tasks, first.group_size), first.device)
-        decided, outcomes = self.play(self.named(self.adam.weights), draws)
+        """One update of every run, and the trainer's statistics as (R,). It never waits for a GPU."""
+        first, weights, runs = self.first, self.optimizer.weights, len(self.trainers)
+        with seeded(0, 0):  # only to give the caller's generators back
+            draws, generators = self._draw()
+            decisions, outcomes, critical_steps = self.play(weights, draws)
+            returns, advantages, tied = self._credit(outcomes, shape(draws.tasks), generators)
 
-        rewards = self._rewards(outcomes, shape(draws.tasks))  # (R, tasks, group_size)
-        tied = tied_groups(rewards)
-        advantages = torch.stack([t.advantages(own) for t, own in zip(self.trainers, rewards, strict=True)])
+        settings = [
+            [*map(math.log, x.clip_range(x.progress)), x.tau, x.entropy(x.progress), x.drop_ties]
+            for x in self.trainers
+        ]
+        hyperparameters, (drop_ties,) = send(torch.tensor(settings).T.contiguous(), first.device).split(4)
+        counted = (1 - drop_ties[:, None, None] * tied).repeat_interleave(first.group_size, 2)
+        batch = self.collect(decisions, advantages.flatten(2), counted, hyperparameters)
 
-        steps = range(first.updates * first.epochs + 1, (first.updates + 1) * first.epochs + 1)
-        corrections, dials, drop_ties = send((adam.corrections(steps), *self._dials()), first.device)
-        counted = (1 - drop_ties[:, None] * tied).repeat_interleave(first.group_size, 1)
-        self.adam, learnt = self.learn(self.adam, corrections, dials, decided, advantages.flatten(1), counted)
+        gradient, old_log_probs, last = self.first_epoch(weights, batch)
+        self.optimizer.step(gradient)
+        for _ in range(1, first.epochs):
+            gradient, _, last = self.later_epoch(weights, batch, old_log_probs)
+            self.optimizer.step(gradient)
 
         for trainer in self.trainers:
             trainer.updates += 1
-        statistics = {
-            "reward": rewards,
+        each = {
+            "reward": returns[:, 0],
             "f1": outcomes.performance,
-            "critical_steps": outcomes.clock,
+            "critical_steps": critical_steps,
             "subagents": outcomes.subagents,
             "finished": outcomes.finished,
-            **learnt,
-            "tied_groups": tied,
+            **statistics(batch, last, runs),
+            "tied_groups": tied[:, 0],
         }
-        return {name: x.view(len(seeds), -1).float().mean(1) for name, x in statistics.items()}
+        return {name: x.reshape(runs, -1).float().mean(1) for name, x in each.items()}
 
     def hand_back(self) -> None:
-        adam.hand_back(self.adam, self.trainers, self.first.updates * self.first.epochs)
+        self.optimizer.hand_back()
 
-    def _rewards(self, outcomes: Outcomes, labels: dict[str, Tensor]) -> Tensor:
-        """Each arm's own reward, called once for all its seeds. It sees outcomes, and no decisions."""
-        tasks, group_size = self.first.tasks, self.first.group_size
-        labels = {name: x.repeat_interleave(group_size) for name, x in labels.items()}
-        fields = outcomes._asdict() | {"success": outcomes.performance >= self.world.success_threshold}
-        del fields["clock"]
-        rewards, end = [], 0
-        for arm in self.arms:
-            start, end = end, end + len(arm) * tasks * group_size
-            own, extras = ({name: x[start:end] for name, x in part.items()} for part in (fields, labels))
-            rewards.append(arm[0].reward(without_decisions(**own, extras=extras), arm[0].progress).float())
-        return torch.cat(rewards).view(-1, tasks, group_size)
+    def _draw(self) -> tuple[Draws, list[tuple[int, Tensor]]]:
+        """The very numbers that each trainer would draw, and the state that this leaves its generators in."""
+        first, world, drawn = self.first, self.world, {}
+        for seed in {trainer.seed for trainer in self.trainers}:
+            torch.default_generator.manual_seed(stream := stream_of(seed, first.updates + 1))
+            tasks = world.draw_tasks(first.tasks, False)
+            noise, luck = world.draw_chance(first.tasks * first.group_size, world.items)
+            drawn[seed] = tasks, noise, luck, (stream, torch.get_rng_state())
+        each, noises, lucks, generators = zip(*(drawn[x.seed] for x in self.trainers), strict=True)
+        tasks = {name: torch.cat([x[name] for x in each]) for name in each[0]}
+        return send(Draws(tasks, torch.stack(noises), torch.cat(lucks)), first.device), list(generators)
 
-    def _dials(self) -> tuple[Dials, Tensor]:
-        rows = []
-        for trainer, *others in self.arms:
-            low, high = map(math.log, trainer.clip_range(trainer.progress))
-            row = [low, high, trainer.tau, trainer.entropy_now, trainer.learning_rate, trainer.drop_ties]
-            rows += [row] * (1 + len(others))
-        *dials, drop_ties = torch.tensor(rows).T.contiguous()
-        return Dials(*dials), drop_ties
+    def _credit(
+        self, outcomes: Outcomes, labels: dict[str, Tensor], generators: list[tuple[int, Tensor]]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns and advantages, (R, T, tasks, K), and the tied groups, (R, T, tasks).
+
+        Each run's reward is given what its trainer would give it, but for the decisions.
+        """
+        first, runs = self.first, len(self.trainers)
+        columns = outcomes._asdict() | {"success": outcomes.performance >= self.world.success_threshold}
+        columns |= {name: x.repeat_interleave(first.group_size) for name, x in labels.items()}
+        by_run = {name: x.chunk(runs) for name, x in columns.items()}
+        lengths = [self.world.stages] * runs
+        if choices.on_cpu(outcomes.main_steps):  # there a rollout ends with its longest episode
+            lengths = outcomes.main_steps.unflatten(0, (runs, -1)).amax(1).count_nonzero(1).tolist()
+
+        returns = outcomes.performance.new_zeros(runs, self.world.stages, first.tasks, first.group_size)
+        advantages = torch.zeros_like(returns)
+        for number, (trainer, stages) in enumerate(zip(self.trainers, lengths, strict=True)):
+            own = {name: x[number] for name, x in by_run.items()}
+            own |= {name: own[name][:, :stages].contiguous() for name in ("main_steps", "sub_steps")}
+            extras = {name: own.pop(name) for name in labels}
+            stream, state = generators[number]
+            random.seed(stream)
+            np.random.seed(stream)
+            torch.set_rng_state(state)
+            rewards = trainer.reward(without_decisions(**own, extras=extras), trainer.progress)
+            to_go = rewards_to_go(rewards.detach().float()).reshape(-1, first.tasks, first.group_size)
+            returns[number, :stages], advantages[number, :stages] = to_go, trainer.advantages(to_go)
+        return returns, advantages, tied_groups(returns)
+
+
+def disagreement(trainer: Trainer) -> str | None:
+    """How a cohort's next update of this trainer would differ from `Trainer.update`, if it would.
+
+    Both are tried on copies. Once in a long while rounding tips one choice, so a second seed must differ too.
+    """
+    if extra := vars(trainer).keys() - {*SHARED, *OWN, *LEARNT}:
+        return f"it knows nothing of the trainer's {min(extra)}"
+    pair = [deepcopy(trainer), deepcopy(trainer)]
+    pair[1].seed += 1
+    cohort = Cohort([pair])
+    found = cohort.update()
+    cohort.hand_back()
+
+    for number, batched in enumerate(pair):
+        taught = deepcopy(trainer)
+        taught.seed = batched.seed
+        expected = {name: x.float() for name, x in taught.update().items()} | _change(trainer, taught)
+        ours = {name: x[number] for name, x in found.items()} | _change(trainer, batched)
+        wrong = [
+            name
+            for name, x in expected.items()
+            if name not in ours or (ours[name] - x).norm() > TOLERANCE * x.norm() + 1e-6
+        ]
+        if _options(taught) != _options(batched):
+            wrong.append("optimiser")
+        if not wrong:
+            return None
+    return f"its {wrong[0]} differs from that of Trainer.update at update {trainer.updates + 1}"
+
+
+def _change(before: Trainer, after: Trainer) -> dict[str, Tensor]:
+    old, new = (parameters_to_vector(x.trainable).detach() for x in (before, after))
+    return {"step in the weights": new - old} | {f"optimiser's {n}": x for n, x in flat_state(after).items()}
+
+
+def _options(trainer: Trainer) -> list[dict[str, Any]]:
+    return [group | {"params": None} for group in trainer.optimizer.param_groups]

@@ -1,81 +1,124 @@
-"""The gradient steps of one update, for many runs. The sum of their losses gives each its own gradient."""
+"""The gradient steps of many runs. The sum of their losses gives each its own gradient."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
-from parl_lite.fast import networks
-from parl_lite.fast.adam import Adam, step
-from parl_lite.fast.deciding import Tokens, Weights, tables
-from parl_lite.fast.playing import Decided
-from parl_lite.fast.rows import add_up, take
+from parl_lite.fast.networks import BLOCK, Blocks, Policies, add_up, take, unpack
+from parl_lite.fast.playing import Decisions
 from parl_lite.loss import token_objective
+from parl_lite.trainer import Trainer
+from parl_lite.worlds.search.policy import SHARES, Orchestrator
 
 
-class Dials(NamedTuple):
-    """Each run's settings at this update, (R,): tensors, so that a CUDA graph can be given new ones."""
+class Batch(NamedTuple):
+    """The n tokens of one update, from all runs and all three tables."""
 
-    low: Tensor  # log α
-    high: Tensor  # log β
-    tau: Tensor
-    entropy: Tensor
-    learning_rate: Tensor
+    stages: Blocks
+    items: Blocks
+    run: Tensor  # (n,)
+    row: Tensor  # (n,) counted through the rows of all the tables
+    cell: Tensor  # (n,) and through their cells
+    share: Tensor  # (n,) of its run's mean
+    advantages: Tensor  # (n,)
+    hyperparameters: list[Tensor]  # (n,) each: log α, log β, τ and the weight of the entropy bonus
+
+
+def collect(decisions: Decisions, advantages: Tensor, counted: Tensor, hyperparameters: Tensor) -> Batch:
+    """`advantages` is (R, T, E), and so is `counted`, which is 1 where there is something to learn, else 0.
+
+    `hyperparameters` is (4, R): a tensor, so that a CUDA graph can be given new ones.
+    """
+    stages, items, tokens = decisions
+    heights = [BLOCK * len(x.run) for x in (stages, stages, items)]
+    widths = [2, SHARES, items.features.shape[1]]  # an item has as many choices as features
+    rows, cells, parts = 0, 0, []
+    for x, height, width in zip(tokens, heights, widths, strict=True):
+        parts.append((x.step, rows + x.row, cells + x.row * width + x.choice, x.mask))
+        rows, cells = rows + height, cells + height * width
+    step, row, cell, mask = map(torch.cat, zip(*parts, strict=True))
+
+    runs = len(advantages)
+    run = take(torch.arange(runs, device=step.device).repeat_interleave(advantages[0].numel()), step)
+    mask = mask * take(counted.flatten(), step)
+    share = mask * take(1 / add_up(mask, run, runs).clamp(min=1), run)
+    own = [take(x, run) for x in hyperparameters]
+    return Batch(stages, items, run, row, cell, share, take(advantages.flatten(), step), own)
 
 
 @torch.enable_grad()
-def learn(
-    adam: Adam,
-    corrections: Tensor,
-    dials: Dials,
-    decided: Decided,
-    advantages: Tensor,
-    counted: Tensor,
-    *,
-    named: Callable[[Tensor], Weights],
-    ppo: bool,
-    any_entropy: bool,
-) -> tuple[Adam, dict[str, Tensor]]:
-    """A step for each row of `corrections`, and each run's statistics at the last.
+def gradients(
+    template: Orchestrator, ppo: bool, with_entropy: bool, weights: Tensor, batch: Batch, *old: Tensor
+) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """Each run's gradient, (R, P), the tokens' log-probabilities, and what `statistics` needs.
 
-    `advantages` is (R, E), and so is `counted`, which is 1 for an episode to learn from and else 0.
+    In the first epoch there are no `old` log-probabilities, since these weights played the episodes.
     """
-    runs, each = advantages.shape
-    episode, row, cell, mask = _end_to_end(decided)
-    run = take(torch.arange(runs * each, device=episode.device) // each, episode)
-
-    def by_run(values: Tensor) -> Tensor:
-        return add_up(values, episode, runs * each).view(runs, each).sum(1)
-
-    def entropies(found: list[Tensor]) -> Tensor:
-        return take(torch.cat([-(x.exp() * x).sum(1).flatten() for x in found]), row)
-
-    mask = mask * take(counted.flatten(), episode)
-    tokens = by_run(mask).clamp(min=1)
-    share = mask * take(1 / tokens, run)  # of its run's mean
-    gains, low, high, tau = take(advantages.flatten(), episode), *(take(x, run) for x in dials[:3])
-
-    for epoch, correction in enumerate(corrections):
-        weights = adam.weights.detach().requires_grad_()
-        found = tables(named(weights), decided.stages, decided.items)
-        log_probs = take(torch.cat([networks.unpack(x).flatten() for x in found]), cell)
-        if epoch == 0:  # these weights played the episodes
-            old_log_probs = log_probs.detach()
-        objective, clipped = token_objective(log_probs - old_log_probs, gains, low, high, tau, ppo)
-        total = objective + take(dials.entropy, run) * entropies(found) if any_entropy else objective
-        (gradient,) = torch.autograd.grad(-(share * total).sum(), weights)
-        adam = step(adam, gradient, dials.learning_rate, correction)
-
-    with torch.no_grad():
-        statistics = {"loss": -objective, "entropy": entropies(found), "clip_fraction": clipped}
-        return adam, {name: by_run(mask * x) / tokens for name, x in statistics.items()}
+    weights = weights.detach().requires_grad_()
+    policies = Policies(template, weights)
+    tables = [*policies.stage_tables(batch.stages), policies.item_table(batch.items)]
+    log_probs = take(torch.cat([unpack(x).flatten() for x in tables]), batch.cell)
+    log_ratio = log_probs - (old[0] if old else log_probs.detach())
+    low, high, tau, entropy_weight = batch.hyperparameters
+    objective, clipped = token_objective(log_ratio, batch.advantages, low, high, tau, ppo)
+    total = objective + entropy_weight * _entropies(tables, batch) if with_entropy else objective
+    (gradient,) = torch.autograd.grad(-(batch.share * total).sum(), weights)
+    return gradient, log_probs.detach(), [x.detach() for x in (objective, clipped, *tables)]
 
 
-def _end_to_end(decided: Decided) -> Tokens:
-    """One list for all three tables, in which `row` counts through all their rows and `choice` all cells."""
-    rows, cells, parts = 0, 0, []
-    for x, (height, width) in zip(decided.tokens, decided.sizes(), strict=True):
-        parts.append((x.episode, rows + x.row, cells + x.row * width + x.choice, x.mask))
-        rows, cells = rows + height, cells + height * width
-    return Tokens(*map(torch.cat, zip(*parts, strict=True)))
+def statistics(batch: Batch, last_epoch: list[Tensor], runs: int) -> dict[str, Tensor]:
+    objective, clipped, *tables = last_epoch
+    each = {"loss": -objective, "entropy": _entropies(tables, batch), "clip_fraction": clipped}
+    return {name: add_up((batch.share * x).double(), batch.run, runs) for name, x in each.items()}
+
+
+def _entropies(tables: list[Tensor], batch: Batch) -> Tensor:
+    return take(torch.cat([-(x.exp() * x).sum(1).flatten() for x in tables]), batch.row)
+
+
+class StackedOptimizer:
+    """The trainers' own kind of optimiser, with their settings, over a row of `weights` for each run."""
+
+    def __init__(self, arms: Sequence[Sequence[Trainer]]) -> None:
+        self.trainers = [trainer for arm in arms for trainer in arm]
+        self.weights = torch.stack([parameters_to_vector(x.trainable).detach() for x in self.trainers])
+        self.rows = self.weights.unbind()
+        rows = iter(self.rows)
+        groups = [
+            arm[0].optimizer.param_groups[0] | {"params": [next(rows) for _ in arm], "foreach": True}
+            for arm in arms
+        ]
+        kind: Any = type(self.trainers[0].optimizer)
+        self.optimizer = kind(groups)
+        for trainer, row in zip(self.trainers, self.rows, strict=True):
+            self.optimizer.state[row] = flat_state(trainer)
+
+    def step(self, gradient: Tensor) -> None:
+        for row, own in zip(self.rows, gradient, strict=True):
+            row.grad = own
+        self.optimizer.step()
+
+    @torch.no_grad()
+    def hand_back(self) -> None:
+        """Leave each trainer as its own updates would have, so that it can be saved, scored or trained on."""
+        for trainer, row in zip(self.trainers, self.rows, strict=True):
+            start = 0
+            for parameter in trainer.trainable:
+                own = slice(start, start := start + parameter.numel())
+                parameter.copy_(row[own].view_as(parameter))
+                trainer.optimizer.state[parameter] = {
+                    name: (x[own].view_as(parameter) if x.ndim else x).clone()
+                    for name, x in self.optimizer.state[row].items()
+                }
+
+
+def flat_state(trainer: Trainer) -> dict[str, Tensor]:
+    """Its optimiser's running means, each as one vector, and its count of steps."""
+    states = [trainer.optimizer.state[x] for x in trainer.trainable]
+    return {
+        name: torch.cat([state[name].flatten() for state in states]) if x.ndim else x.clone()
+        for name, x in states[0].items()
+    }

@@ -2,17 +2,19 @@
 
 Rows are packed into blocks of a fixed size, and a block holds one run's rows alone. Every product then has
 the same shape whatever else is in the batch, and so it rounds in the same way.
+
+A CPU gains by dropping the rows that do not matter. A GPU would have to wait to learn how many are left, so
+it keeps them all and every shape stays fixed.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from parl_lite.fast.rows import take
 from parl_lite.worlds import choices
+from parl_lite.worlds.search.policy import Orchestrator, item_table, stage_tables
 
 BLOCK = 64
 
@@ -36,13 +38,61 @@ def pack(features: Tensor, run: Tensor, runs: int) -> tuple[Blocks, Tensor]:
     return Blocks(padded.view(total, BLOCK, width).mT.contiguous(), owner), place
 
 
-def forward(weights: Sequence[Tensor], blocks: Blocks) -> Tensor:
-    """A network's two layers, whose `weights` are stacked by run. -> (blocks, outputs, BLOCK)"""
-    first, first_bias, second, second_bias = (take(x, blocks.run) for x in weights)
-    hidden = torch.baddbmm(first_bias[..., None], first, blocks.features).tanh_()
-    return torch.baddbmm(second_bias[..., None], second, hidden)
+class Policies:
+    """The orchestrators of R runs: the modules of one, with a row of `weights`, (R, P), for each run."""
+
+    def __init__(self, template: Orchestrator, weights: Tensor) -> None:
+        parameters = [x for x in template.parameters() if x.requires_grad]
+        parts = weights.split([x.numel() for x in parameters], 1)
+        self.stacked = {x: part.unflatten(1, x.shape) for x, part in zip(parameters, parts, strict=True)}
+        self.template, self.runs = template, len(weights)
+
+    def forward(self, network: nn.Sequential, blocks: Blocks) -> Tensor:
+        """Each block through its own run's network. -> (blocks, outputs, BLOCK)"""
+        x = blocks.features
+        for layer in network:
+            if type(layer) is nn.Linear:
+                weight, bias = (take(self.stacked[own], blocks.run) for own in layer.parameters())
+                x = torch.baddbmm(bias[..., None], weight, x)
+            elif list(layer.parameters()):
+                raise ValueError(f"it cannot stack the weights of {type(layer).__name__}")
+            else:
+                x = layer(x.mT).mT
+        return x
+
+    def stage_tables(self, stages: Blocks) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of each mode and of each share, as (blocks, choices, BLOCK)."""
+        return stage_tables(self.forward(self.template.stage, stages), dim=1)
+
+    def item_table(self, items: Blocks) -> Tensor:
+        return item_table(self.forward(self.template.item, items), dim=1)
 
 
 def unpack(table: Tensor) -> Tensor:
     """A row for each place. (blocks, K, BLOCK) -> (blocks × BLOCK, K)"""
     return table.mT.reshape(-1, table.shape[1])
+
+
+def live(mask: Tensor) -> Tensor:
+    """The positions to work on in a flattened mask: on a CPU those that are true, and elsewhere all."""
+    if not choices.on_cpu(mask):
+        return torch.arange(mask.numel(), device=mask.device)
+    return torch.from_numpy(mask.numpy().ravel().nonzero()[0])  # several times quicker than PyTorch's
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """`values[index]`, by the quicker operation."""
+    if values.requires_grad:  # its gradient is an `add_up`
+        return _summable(values).index_select(0, index).to(values.dtype)
+    return values.index_select(0, index)
+
+
+def add_up(values: Tensor, index: Tensor, count: int) -> Tensor:
+    """For each of `count` places, the sum of the values whose index names it. (n,), (n,) -> (count,)"""
+    summable = _summable(values)
+    return summable.new_zeros(count).index_add_(0, index, summable).to(values.dtype)
+
+
+def _summable(values: Tensor) -> Tensor:
+    """A GPU adds in no fixed order. In double precision the order is all but lost in rounding back."""
+    return values if choices.on_cpu(values) else values.double()

@@ -1,4 +1,8 @@
-"""The episodes of many runs, played together by the world's own rules. One that ends leaves the batch."""
+"""The episodes of many runs, played together by the world's own rules. One that ends leaves the batch.
+
+An item's features are its hint and whether it is ready. They are the same in every stage and in every episode
+of a group, so the item network runs once an update, and a decision is a look-up in its table.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
@@ -7,31 +11,35 @@ import torch
 from torch import Tensor
 
 from parl_lite.episodes import Tasks
-from parl_lite.fast.deciding import Deciders, Tokens, Weights
-from parl_lite.fast.draws import Draws
-from parl_lite.fast.networks import BLOCK, Blocks
-from parl_lite.fast.rows import live, take
+from parl_lite.fast.networks import BLOCK, Blocks, Policies, live, pack, take
 from parl_lite.worlds.rollout import Work
-from parl_lite.worlds.search import stage
-from parl_lite.worlds.search.policy import SHARES
-from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.search import SearchSettings, policy, stage
 from parl_lite.worlds.search.stage import Action, State, View
 
-Rules = Callable[[SearchSettings, Tasks, State, View, Action], tuple[State, View, Work]]
-Record = TypeVar("Record", Blocks, Tokens)
+
+class Draws(NamedTuple):
+    """All the randomness of one update, for R runs of E episodes each."""
+
+    tasks: Tasks  # a row for each task, run after run
+    noise: Tensor  # (R, T, E, 2 + I)
+    luck: Tensor  # (R × E, I)
 
 
-class Decided(NamedTuple):
+class Tokens(NamedTuple):
+    """A flat list of n decisions, all from one table of log-probabilities."""
+
+    step: Tensor  # (n,) its run, stage and episode, as a place in (R, T, E)
+    row: Tensor  # (n,) of the table
+    choice: Tensor  # (n,) its column
+    mask: Tensor  # (n,) the ones that mattered
+
+
+class Decisions(NamedTuple):
     """All that learning needs."""
 
     stages: Blocks
     items: Blocks
-    tokens: list[Tokens]  # for each of the three tables
-
-    def sizes(self) -> list[tuple[int, int]]:
-        """The rows and columns of those tables. An item has as many fates as features."""
-        stages, items = BLOCK * len(self.stages.run), BLOCK * len(self.items.run)
-        return [(stages, 2), (stages, SHARES), (items, self.items.features.shape[1])]
+    tokens: list[Tokens]  # for the tables of modes, of shares and of items
 
 
 class Outcomes(NamedTuple):
@@ -42,7 +50,10 @@ class Outcomes(NamedTuple):
     subagents: Tensor
     finished: Tensor
     performance: Tensor
-    clock: Tensor
+
+
+Rules = Callable[[SearchSettings, Tasks, State, View, Action], tuple[State, View, Work]]
+Record = TypeVar("Record", Blocks, Tokens)
 
 
 def rules(
@@ -54,22 +65,26 @@ def rules(
 
 
 @torch.no_grad()
-def play(settings: SearchSettings, rules: Rules, weights: Weights, draws: Draws) -> tuple[Decided, Outcomes]:
+def play(
+    template: policy.Orchestrator, rules: Rules, weights: Tensor, draws: Draws
+) -> tuple[Decisions, Outcomes, Tensor]:
+    """The third result is each episode's critical steps."""
     (_, stages, each, _), (count, items) = draws.noise.shape, draws.luck.shape
-    group_size = count // len(draws.tasks["cost"])
-    deciders = Deciders(settings, weights, draws.tasks, group_size)
+    settings, group_size = template.settings, count // len(draws.tasks["cost"])
+    actor = Actor(Policies(template, weights), draws.tasks, group_size)
 
     episode = torch.arange(count, device=draws.luck.device)
-    hintless = draws.tasks | {"hint": draws.tasks["hint"][:, :0]}  # the deciders have read the hints
+    hintless = draws.tasks | {"hint": draws.tasks["hint"][:, :0]}  # the actor has read the hints
     everything = {name: x.repeat_interleave(group_size, 0) for name, x in hintless.items()}
-    noise, first_noise = draws.noise.flatten(0, 2), episode // each * stages * each + episode % each
+    noise, first_step = draws.noise.flatten(0, 2), episode // each * stages * each + episode % each
     main_steps, sub_steps = noise.new_zeros(count, stages), noise.new_zeros(count, stages, items)
     started, finished = torch.zeros_like(episode), torch.zeros_like(episode)
 
     tasks, state = everything | {"luck": draws.luck}, stage.start(everything)
     view, last = stage.observe(settings, tasks, state), State(*(x.clone() for x in state))
     for t in range(stages):
-        action = deciders.act(episode, view, take(noise, take(first_noise, episode) + t * each))
+        step = take(first_step, episode) + t * each
+        action = actor.act(episode, step, view, take(noise, step))
         state, view, work = rules(settings, tasks, state, view, action)
 
         for whole, part in zip((*last, main_steps[:, t], sub_steps[:, t]), (*state, *work[:2]), strict=True):
@@ -84,9 +99,66 @@ def play(settings: SearchSettings, rules: Rules, weights: Weights, draws: Draws)
             episode, tasks = take(episode, going), {name: take(x, going) for name, x in tasks.items()}
             state, view = State(*(take(x, going) for x in state)), View(*(take(x, going) for x in view))
 
-    tokens = [_joined(Tokens, table) for table in zip(*deciders.chosen, strict=True)]
-    outcomes = Outcomes(main_steps, sub_steps, started, finished, stage.item_f1(everything, last), last.clock)
-    return Decided(_joined(Blocks, deciders.seen), deciders.items, tokens), outcomes
+    tokens = [_joined(Tokens, table) for table in zip(*actor.chosen, strict=True)]
+    outcomes = Outcomes(main_steps, sub_steps, started, finished, stage.item_f1(everything, last))
+    return Decisions(_joined(Blocks, actor.seen), actor.items, tokens), outcomes, last.clock
+
+
+class Actor:
+    """Like `Orchestrator.act`, for one update of R runs. It keeps all that they saw and chose."""
+
+    def __init__(self, policies: Policies, tasks: Tasks, group_size: int) -> None:
+        self.policies, self.group_size, runs = policies, group_size, policies.runs
+        self.episodes_each = len(tasks["hint"]) * group_size // runs
+        self.seen: list[Blocks] = []
+        self.chosen: list[tuple[Tokens, Tokens, Tokens]] = []
+
+        # A case is an item that waits, which one in the first layer never does, or an item that is ready.
+        possible = torch.stack([tasks["exists"] & (tasks["needs"] >= 0), tasks["exists"]], 2)
+        case = live(possible)
+        features = policy.item_features(take(tasks["hint"].flatten(0, 1), case // 2), case % 2)
+        self.items, row = pack(features, case // (possible.numel() // runs), runs)
+        self.row_of_case = row.new_zeros(possible.numel()).index_copy_(0, case, row)
+        self.item_edges = _edges(policies.item_table(self.items))
+
+    def act(self, episode: Tensor, step: Tensor, view: View, noise: Tensor) -> Action:
+        """`episode` and `step` number the B episodes that are in `view`, and `noise` is (B, 2 + I)."""
+        features = policy.stage_features(self.policies.template.settings, view)
+        blocks, row = pack(features, episode // self.episodes_each, self.policies.runs)
+        mode_table, share_table = self.policies.stage_tables(blocks)
+        mode = _sample(_edges(mode_table), row, noise[:, 0])
+        share = _sample(_edges(share_table), row, noise[:, 1])
+        delegate = view.active & (mode == 1)
+        specialist, items = self._hand_out(episode, step, view, delegate, noise[:, 2:])
+
+        row = row + BLOCK * sum(len(earlier.run) for earlier in self.seen)
+        self.seen.append(blocks)
+        self.chosen.append((Tokens(step, row, mode, view.active), Tokens(step, row, share, delegate), items))
+        return Action(delegate, share + 1, specialist)
+
+    def _hand_out(
+        self, episode: Tensor, step: Tensor, view: View, delegate: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tokens]:
+        asked, items = view.todo & delegate[:, None], view.todo.shape[1]
+        slot = live(asked)
+        asker = slot // items
+        item = take(episode // self.group_size * items, asker) + slot - asker * items
+        row = take(self.row_of_case, 2 * item + take(view.ready.flatten(), slot))
+        choice = _sample(self.item_edges, row, take(noise.flatten(), slot))
+        specialist = choice.new_zeros(asked.numel()).scatter_(0, slot, choice).view(asked.shape)
+        return specialist, Tokens(take(step, asker), row, choice, take(asked.flatten(), slot))
+
+
+def _edges(table: Tensor) -> Tensor:
+    """Where, from 0 to 1, each choice ends and the next begins. -> (choices - 1, rows)"""
+    cumulative = table.exp().cumsum(1)
+    return (cumulative[:, :-1] / cumulative[:, -1:]).transpose(0, 1).flatten(1)
+
+
+def _sample(edges: Tensor, row: Tensor, uniform: Tensor) -> Tensor:
+    """The choice that `choices.sample` makes: the number of edges that the noise has passed."""
+    passed = [take(edge, row).le_(uniform) for edge in edges]
+    return sum(passed[1:], passed[0]).long()
 
 
 def _joined(kind: type[Record], stages: Iterable[Record]) -> Record:

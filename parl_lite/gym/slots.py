@@ -12,9 +12,8 @@ from parl_lite.episodes import Reward, without_decisions
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.settings import Settings, validate
 from parl_lite.support.errors import unknown
-from parl_lite.worlds.search import stage
-from parl_lite.worlds.search.settings import SearchSettings
-from parl_lite.worlds.search.tasks import shape
+from parl_lite.worlds.search import SearchSettings, stage
+from parl_lite.worlds.search.world import shape
 
 SETTINGS = SearchSettings.__dataclass_fields__.keys() - {"hidden", "imitation"}  # those two are the policy's
 DEFAULTS = validate(Settings, {})

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from parl_lite.worlds.search import SearchSettings
 from parl_lite.worlds.search.policy import SHARES, stage_features
-from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.stage import Action, View
 
 Observation = dict[str, Any]

@@ -14,3 +14,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> ValueError:
 
 def missing_extra(who_needs: str, error: ModuleNotFoundError, extra: str) -> ValueError:
     return ValueError(f'{who_needs} {error.name}; in a clone of parl-lite, run: pip install ".[{extra}]"')
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

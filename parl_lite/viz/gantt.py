@@ -20,6 +20,7 @@ MOST_NAMES = 24  # rows; past this they are too thin to name
 MOST_CALLS = 150  # on the critical path; past this they are too narrow to tell apart
 TOOL: dict[str, Any] = {"facecolor": "white", "hatch": "////"}
 STOPPED: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "linestyle": ""}
+LOST: dict[str, Any] = STOPPED | {"marker": "o", "markerfacecolor": "white"}
 
 
 def schedule(episode: pd.DataFrame) -> pd.DataFrame:
@@ -40,9 +41,9 @@ def schedule(episode: pd.DataFrame) -> pd.DataFrame:
 
 
 def gantt(trace: pd.DataFrame, count: str = "steps") -> Figure:
-    """A panel for each of the first few episodes. A column `finished` marks stopped subagents.
+    """A panel for each of the first few episodes. `count` names what the column `steps` holds.
 
-    `count` names what the column `steps` holds.
+    A column `finished` marks stopped subagents, and `lost` those whose reports never arrived.
     """
     names = trace["episode"].unique()
     episodes = [trace[trace["episode"] == name] for name in names[:MOST_EPISODES]]
@@ -61,7 +62,10 @@ def gantt(trace: pd.DataFrame, count: str = "steps") -> Figure:
         key += [Patch(facecolor=GREY, label="model call"), Patch(**TOOL, edgecolor=GREY, label="tool call")]
     if "finished" in trace and not trace["finished"].all():
         key.append(Line2D([], [], **STOPPED, label="stopped unfinished"))
-    figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
+    if "lost" in trace and trace["lost"].any():
+        key.append(Line2D([], [], **LOST, label="report lost"))
+    columns = len(key) if "lost" not in trace or len(key) < 4 else 2
+    figure.legend(handles=key, loc="outside lower center", ncols=columns, frameon=False)
     if len(names) > len(episodes):
         figure.suptitle(f"The first {len(episodes)} of {len(names):,} episodes")
     return figure
@@ -81,11 +85,10 @@ def _draw(axes: Axes, bars: pd.DataFrame, count: str) -> None:
             _draw_calls(axes, bars.assign(row=row), part, colour)
         else:
             axes.hlines(row[part], start, start + bars["steps"][part], colour, lw=width)
-    if "finished" in bars:
-        stopped = ~bars["finished"].astype(bool)
-        axes.plot(
-            (bars["start"] + bars["steps"])[stopped], row[stopped], **STOPPED, clip_on=False, in_layout=False
-        )
+    for column, value, mark in (("finished", False, STOPPED), ("lost", True, LOST)):
+        if column in bars:
+            marked, end = bars[column].astype(bool) == value, bars["start"] + bars["steps"]
+            axes.plot(end[marked], row[marked], **mark, clip_on=False, in_layout=False)
     opens = bars.groupby("stage", observed=True)["start"].min()
     if len(opens) <= 100:
         axes.vlines(opens[1:], -0.7, len(agents), "0.75", lw=0.6, zorder=0)

@@ -88,4 +88,7 @@ def render(figure: BareFigure, file_format: str) -> bytes:
 
 
 def save(figure: BareFigure, path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"--plot needs a file name that ends in {', '.join(FORMATS)}, not {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, render(figure, path.suffix[1:].lower()))

@@ -1,1 +1,15 @@
-"""Worlds: each has its tasks, its frozen subagents, its network and its settings."""
+"""Worlds, or environments: each has its tasks, its frozen subagents, its network and its settings.
+
+A world's settings are the class `NameSettings` of its module or package, which needs no extra.
+"""
+
+#: For each, the module of its class `NameWorld`, and the extra that it needs, if any.
+WORLDS = {
+    "search": ("search.world", ""),
+    "reading": ("reading.world", "models"),
+    "apprentices": ("apprentices", ""),
+    "crowd": ("crowd", ""),
+    "columns": ("columns.world", "models"),
+    "countdown": ("countdown.world", ""),
+    "language": ("language.world", "llm"),
+}

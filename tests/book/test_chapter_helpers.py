@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from parl_lite import StagedReward
-from parl_lite.book.endings import ending, tally
-from parl_lite.book.slopes import slope_of_delegating
+from parl_lite.book.examples import ending, slope_of_delegating, tally
 from parl_lite.seeding import seeded
 from parl_lite.worlds.search.world import SearchWorld
 

@@ -6,11 +6,10 @@ import torch
 from torch import tensor
 
 from parl_lite import train
-from parl_lite.experiments.adapters import OTHER_REWARDS
 from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.rivals import OTHER_REWARDS
 from parl_lite.seeding import seeded
-from parl_lite.worlds.search.tasks import shape
-from parl_lite.worlds.search.world import SearchWorld
+from parl_lite.worlds.search.world import SearchWorld, shape
 
 QUICK = dict(steps=4, eval_tasks=100, device="cpu")
 METHODS = [{"reward": name} for name in OTHER_REWARDS] + [{"preset": "dler"}, {"budget_spread": 2}]

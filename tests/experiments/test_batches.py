@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from parl_lite.experiments.batches import Batch, carry_out, deal
 
 from parl_lite import StagedReward, sweep, train
 from parl_lite.experiments import checkpoints, loops
-from parl_lite.experiments.batches import Batch, carry_out, deal
 from parl_lite.experiments.plan import make_plan
 from parl_lite.fast.cohort import Cohort
 from parl_lite.trainer import Trainer

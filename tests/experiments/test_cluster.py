@@ -15,8 +15,7 @@ import pytest
 from distributed import Client
 
 from parl_lite import __version__, sweep, train
-from parl_lite.experiments.cluster import _if_same_version
-from parl_lite.experiments.luggage import pack
+from parl_lite.experiments.cluster import _if_same_version, pack
 from parl_lite.experiments.plan import make_plan
 
 pytestmark = pytest.mark.slow

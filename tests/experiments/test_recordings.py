@@ -11,9 +11,9 @@ from parl_lite import train
 from parl_lite.evaluation import evaluate
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording, flattened, recording_names, thinned
-from parl_lite.experiments.reproductions.catalogue import CATALOGUE, check
-from parl_lite.experiments.run import set_up
-from parl_lite.experiments.snapshots import train_with_snapshots
+from parl_lite.experiments.run import train_with_snapshots
+from parl_lite.experiments.training import set_up
+from parl_lite.reproductions.designs import CATALOGUE, check
 from parl_lite.seeding import threads
 
 # Room for the rounding in the tables, and for another processor to tip a few choices of a batch.

@@ -16,10 +16,9 @@ from parl_lite import __version__, train
 from parl_lite.evaluation import evaluate
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording
-from parl_lite.experiments.reproductions.catalogue import CATALOGUE, check, notebook
-from parl_lite.experiments.reproductions.study import RecordedStudy, Study, begin
-from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import interquartile_mean
+from parl_lite.reproductions.designs import CATALOGUE, check, notebook
+from parl_lite.reproductions.study import RecordedStudy, Study, begin, judge
 
 
 def pairs(**parameters):

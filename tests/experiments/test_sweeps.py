@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from parl_lite.experiments.arms import labels, make_arms
 
 from parl_lite import sweep, train
-from parl_lite.experiments.arms import labels, make_arms
-from parl_lite.experiments.report import score_table
+from parl_lite.experiments.compare import score_table
 from parl_lite.experiments.statistics import mean_and_margin
 
 SCORES = ["f1", "critical_steps", "subagents", "finish_rate"]

@@ -7,8 +7,8 @@ import torch
 from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
-from parl_lite.experiments.loops import BATCHED_REWARDS
 from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.workers import BATCHED_REWARDS
 from parl_lite.fast import networks
 from parl_lite.fast.cohort import Cohort
 from parl_lite.worlds import choices

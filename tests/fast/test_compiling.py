@@ -7,8 +7,8 @@ from torch.testing import assert_close
 
 from parl_lite import train
 from parl_lite.experiments.plan import make_plan
+from parl_lite.fast.backends import compiled_rules, missing_compiler
 from parl_lite.fast.cohort import Cohort
-from parl_lite.fast.compiling import compiled_rules, missing_compiler
 
 pytestmark = pytest.mark.slow
 

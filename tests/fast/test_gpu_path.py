@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from parl_lite.experiments.plan import make_plan
+from parl_lite.fast.backends import Graphed
 from parl_lite.fast.cohort import Cohort
-from parl_lite.fast.graphs import Graphed
 from parl_lite.worlds import choices
 
 aten = torch.ops.aten

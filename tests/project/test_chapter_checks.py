@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from parl_lite.book.claims import Claim
+from parl_lite.book import Claim
 from tools.chapters import ROOT, chapters, execute
 from tools.claims_page import claims_page
 from tools.plant_bugs import BUGS, catches, plant

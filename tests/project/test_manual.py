@@ -7,7 +7,7 @@ import pytest
 
 import parl_lite
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.plugins import WORLDS
+from parl_lite.worlds import WORLDS
 
 
 def documented(root, heading):

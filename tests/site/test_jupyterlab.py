@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 CELL = """\
 from parl_lite.book import widgets
-from parl_lite.experiments.snapshots import train_with_snapshots
+from parl_lite.experiments.run import train_with_snapshots
 
 replay = widgets.checkpoint_replay(train_with_snapshots(steps=5, eval_tasks=10, device="cpu"))
 display(widgets.lambda_lab(), widgets.critical_path(), widgets.schedule_ranking(), replay)

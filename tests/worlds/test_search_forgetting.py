@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from parl_lite.seeding import seeded
 from parl_lite.worlds.rollout import scripted
-from parl_lite.worlds.search.baselines import serial
-from parl_lite.worlds.search.forgetting import lone_f1
+from parl_lite.worlds.search.baselines import lone_f1, serial
 from parl_lite.worlds.search.world import SearchWorld
 
 

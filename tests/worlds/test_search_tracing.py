@@ -1,12 +1,12 @@
 import pytest
 import torch
 
+from parl_lite.book.examples import play_traced, typical_episode, typical_task
 from parl_lite.seeding import seeded
 from parl_lite.traces.trace import summarise
-from parl_lite.viz.widgets.view import episode
+from parl_lite.viz.widgets.views import episode
 from parl_lite.worlds.rollout import scripted
 from parl_lite.worlds.search.baselines import flood
-from parl_lite.worlds.search.tracing import play_traced, typical_episode, typical_task
 from parl_lite.worlds.search.world import SearchWorld
 
 WORLD = SearchWorld()

@@ -9,7 +9,7 @@ import pandas as pd
 import traitlets
 
 from parl_lite.viz.curves import TITLES, with_finish_rate
-from parl_lite.viz.widgets.view import STYLE, View, box, choice, episode, script, slider
+from parl_lite.viz.widgets.views import STYLE, View, box, choice, episode, script, slider
 
 AXES = ("reward", "lambda_parallel", "lambda_finish", "anneal")
 FORMS = {"staged": "K2.5's: three terms", "convex": "open-parl's: two terms"}

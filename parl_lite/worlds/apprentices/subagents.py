@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from parl_lite.seeding import seeded
-from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.search import SearchSettings
 
 KINDS = SearchSettings().specialists
 CLUE, HIDDEN, ANSWERS = 8, 16, 4  # numbers in a clue, width of a subagent, and answers to choose from

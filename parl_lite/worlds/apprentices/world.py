@@ -6,8 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.worlds import choices
 from parl_lite.worlds.apprentices.settings import ApprenticesSettings
 from parl_lite.worlds.apprentices.subagents import CLUE, Subagents, right_answers

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Player
 from parl_lite.seeding import seeded
 
 RESAMPLES = 2_000

@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.seeding import seeded
 from parl_lite.worlds.columns import baselines, episode, pretraining, split, tables
 from parl_lite.worlds.columns.corpus import Corpus, corpus_of

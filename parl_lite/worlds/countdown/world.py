@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.seeding import seeded
 from parl_lite.worlds import choices
 from parl_lite.worlds.countdown import solvers

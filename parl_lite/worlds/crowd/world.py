@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.worlds.crowd import rules
 from parl_lite.worlds.crowd.policy import Foreman
 from parl_lite.worlds.crowd.settings import CrowdSettings

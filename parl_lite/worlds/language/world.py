@@ -13,8 +13,7 @@ from typing import Any, ClassVar
 import torch
 from filelock import FileLock
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.llm.chat import Chat
 from parl_lite.llm.episode import Episode, Limits, Outcome
 from parl_lite.llm.tools import Tool

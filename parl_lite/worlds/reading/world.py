@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.worlds.reading import baselines, squad, stage, tasks
 from parl_lite.worlds.reading.policy import Orchestrator
 from parl_lite.worlds.reading.reader import Reader

@@ -1,16 +1,21 @@
 """The search world's orchestrator: one small network for the stage, and one for each item."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from parl_lite.episodes import Episodes
 from parl_lite.worlds import choices
-from parl_lite.worlds.rollout import Decisions
-from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.rollout import Act, Decisions
+from parl_lite.worlds.search import SearchSettings
+from parl_lite.worlds.search.baselines import expert
 from parl_lite.worlds.search.stage import Action, View
 
 SHARES = 4  # a subagent gets 1, 2, 3 or 4 items
+IMITATION_TASKS, IMITATION_RATE = 16, 0.01  # those of a default update
 
 
 class Orchestrator(nn.Module):
@@ -89,3 +94,25 @@ def item_table(logits: Tensor, dim: int = -1) -> Tensor:
     """Whether to hand an item over is one choice and to whom another, so each is learnt by itself."""
     whom, hold = logits.split([logits.shape[dim] - 1, 1], dim)
     return torch.cat([logsigmoid(-hold) + whom.log_softmax(dim), logsigmoid(hold)], dim)
+
+
+@torch.enable_grad()
+def imitate(policy: Orchestrator, play: Callable[[Act], Episodes], batches: int) -> None:
+    """A warm start. Each batch is a gradient step on the cross-entropy of the `expert`'s choices."""
+    optimizer = torch.optim.Adam(policy.parameters(), IMITATION_RATE)
+    for _ in range(batches):
+        demonstrations = play(partial(_demonstrate, policy))
+        optimizer.zero_grad()
+        (-policy.score(demonstrations)[0][demonstrations.mask].mean()).backward()
+        optimizer.step()
+
+
+def _demonstrate(policy: Orchestrator, view: View, noise: Tensor) -> tuple[Action, Decisions]:
+    """The expert's action, written down as if the policy had chosen it."""
+    action = expert(view)
+    return action, Decisions(
+        features=policy.features(view),
+        choices=choices.side_by_side(action.delegate.long(), action.share - 1, action.specialist),
+        log_probs=torch.zeros_like(noise),
+        mask=choices.side_by_side(view.active, action.delegate, view.todo & action.delegate[:, None]),
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from parl_lite.episodes import Tasks
 from parl_lite.worlds.rollout import Work
-from parl_lite.worlds.search.settings import SearchSettings
+from parl_lite.worlds.search import SearchSettings
 
 ITEMS_ALONE = 3  # how many items the orchestrator looks up itself before it decides again
 
@@ -104,27 +104,27 @@ def _work_alone(tasks: Tasks, view: View, count: Tensor) -> tuple[Tensor, Tensor
 
 def run_subagents(settings: SearchSettings, tasks: Tasks, view: View, action: Action) -> Crew:
     """The frozen subagents: fixed rules, with no weights to learn."""
-    given = view.todo & action.delegate[:, None] & (action.specialist < settings.specialists)
-    suited = given & (action.specialist == tasks["specialist"])
-    owner = _deal(settings, action, given)
+    assigned = view.todo & action.delegate[:, None] & (action.specialist < settings.specialists)
+    suited = assigned & (action.specialist == tasks["specialist"])
+    owner = _assign(settings, action, assigned)
     steps = tasks["cost"] * (2 - suited.float())  # the wrong specialist is slow
     steps = steps + (settings.subagent_limit + 1.0) * ~view.ready  # and none can do what is not ready
-    needed = torch.zeros_like(steps).scatter_add(1, owner, steps * given)
+    needed = torch.zeros_like(steps).scatter_add(1, owner, steps * assigned)
 
     limit = (view.steps_left[:, None] - 1).clamp(0, settings.subagent_limit)
     started = needed > 0
     finished = started & (needed <= limit)  # one that is stopped returns nothing
     heard = owner < view.context_left[:, None]  # reports that overflow the context are lost
-    reported = given & heard & finished.gather(1, owner)
+    reported = assigned & heard & finished.gather(1, owner)
     return Crew(reported, suited, torch.minimum(needed, limit), started, finished)
 
 
-def _deal(settings: SearchSettings, action: Action, given: Tensor) -> Tensor:
+def _assign(settings: SearchSettings, action: Action, assigned: Tensor) -> Tensor:
     """The subagent, numbered from 0, that gets each item: a specialist's pile is cut every `share` items."""
     kinds, share = action.specialist.byte(), action.share[:, None].float()  # bytes compare ten times as fast
-    owner, dealt = torch.zeros_like(given, dtype=share.dtype), torch.zeros_like(share)
+    owner, used = torch.zeros_like(assigned, dtype=share.dtype), torch.zeros_like(share)
     for kind in range(settings.specialists):
-        pile = (given & (kinds == kind)).float()
-        so_far = (pile.cumsum(1) / share).ceil() + dealt  # subagents needed, up to and with each item
-        owner, dealt = owner + pile * (so_far - 1), so_far[:, -1:]
+        pile = (assigned & (kinds == kind)).float()
+        so_far = (pile.cumsum(1) / share).ceil() + used  # subagents needed, up to and with each item
+        owner, used = owner + pile * (so_far - 1), so_far[:, -1:]
     return owner.long()

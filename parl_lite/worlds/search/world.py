@@ -1,19 +1,55 @@
-"""The search world: stages put together into episodes."""
+"""The search world: its tasks, and its stages put together into episodes.
+
+A task is a table of items to look up, in which an item may need the answer to the one above it.
+"""
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from parl_lite.episodes import Episodes, Tasks
-from parl_lite.evaluation import Player
+from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.other_rewards import paravt_budgets
-from parl_lite.worlds.rollout import Act, roll_out, scripted
-from parl_lite.worlds.search import baselines, imitation, stage
-from parl_lite.worlds.search.policy import Orchestrator
-from parl_lite.worlds.search.settings import SearchSettings
-from parl_lite.worlds.search.tasks import FAMILIES, draw_tasks, shape
+from parl_lite.worlds.rollout import Act, Decisions, roll_out, scripted
+from parl_lite.worlds.search import SearchSettings, baselines, stage
+from parl_lite.worlds.search.policy import IMITATION_TASKS, Orchestrator, imitate
+
+FAMILIES = ("wide", "deep", "chain")
+FAMILY_SHARES = (0.5, 0.3, 0.2)
+
+
+def draw_tasks(settings: SearchSettings, count: int) -> Tasks:
+    """Each task has `depth` layers of `width` items, laid out layer by layer and padded to `items`."""
+
+    def between(low: int, high: int) -> Tensor:
+        return torch.randint(low, high + 1, (count,))
+
+    items = settings.items
+    family = torch.multinomial(torch.tensor(FAMILY_SHARES), count, replacement=True)
+    widths = torch.stack([between(items * 3 // 8, items), between(5, 10), between(1, 1)], 1)
+    depths = torch.stack([between(1, 1), between(2, 3), between(6, 8)], 1)
+    width, depth = widths.gather(1, family[:, None]), depths.gather(1, family[:, None])
+
+    position = torch.arange(items)
+    specialist = torch.randint(settings.specialists, (count, items))
+    hint = one_hot(specialist, settings.specialists).float()
+    return {
+        "family": family,
+        "exists": position < width * depth,
+        "needs": position - width,  # negative in the first layer, which needs nothing
+        "specialist": specialist,  # the right one, which the orchestrator never sees
+        "hint": hint + settings.hint_noise * torch.randn_like(hint),  # what it sees instead
+        "cost": torch.randint(1, 4, (count, items)).float(),  # in steps, and not known in advance
+    }
+
+
+def shape(tasks: Tasks) -> dict[str, Tensor]:
+    """Labels for the rewards that need to know how a task can be split. The orchestrator never sees them."""
+    width = (tasks["exists"] & (tasks["needs"] < 0)).sum(1)
+    return {"width": width, "depth": tasks["exists"].sum(1) // width.clamp(min=1)}
 
 
 class SearchWorld(SearchSettings):
@@ -31,9 +67,7 @@ class SearchWorld(SearchSettings):
     def build_policy(self) -> Orchestrator:
         policy = Orchestrator(self)
         if self.imitation:
-            imitation.imitate(
-                policy, lambda act: self.play(act, draw_tasks(self, imitation.TASKS)), self.imitation
-            )
+            imitate(policy, lambda act: self.play(act, draw_tasks(self, IMITATION_TASKS)), self.imitation)
         return policy
 
     def rollout(self, policy: Orchestrator, tasks: Tasks) -> Episodes:
@@ -59,3 +93,35 @@ class SearchWorld(SearchSettings):
             score=partial(stage.item_f1, tasks),
             success_threshold=self.success_threshold,
         )
+
+    def trace_episodes(self, policy: Orchestrator, tasks: Tasks) -> tuple[Episodes, list[dict[str, Any]]]:
+        return self.play_traced(policy.act, tasks)
+
+    @torch.no_grad()
+    def play_traced(self, act: Act, tasks: Tasks) -> tuple[Episodes, list[dict[str, Any]]]:
+        """`play`, and a row for each agent in each stage, to draw and to read."""
+        seen: list[tuple[stage.View, stage.Action]] = []
+
+        def watched(view: stage.View, noise: Tensor) -> tuple[stage.Action, Decisions]:
+            action, decisions = act(view, noise)
+            seen.append((view, action))
+            return action, decisions
+
+        episodes, rows = self.play(watched, tasks), []
+        for t, (view, action) in enumerate(seen):
+            crew = stage.run_subagents(self, tasks, view, action)
+            for b in view.active.nonzero()[:, 0].tolist():
+                place, room = {"episode": b, "stage": t + 1}, int(view.context_left[b])
+                note = (
+                    f"{'delegates' if action.delegate[b] else 'works alone'}, with {view.ready[b].sum()} of "
+                    f"{view.todo[b].sum()} items ready and room for {room} reports"
+                )
+                own = {"steps": float(episodes.main_steps[b, t]), "finished": True, "lost": False}
+                rows.append(place | {"agent": "main", **own, "note": note})
+                # A subagent that is started as the budget ends takes no steps, and still counts.
+                for i in crew.started[b].nonzero()[:, 0].tolist():
+                    finished = bool(crew.finished[b, i])
+                    own = {"steps": float(crew.steps[b, i]), "finished": finished}
+                    own["lost"] = finished and i >= room
+                    rows.append(place | {"agent": f"subagent {i + 1}", **own, "note": ""})
+        return episodes, sorted(rows, key=lambda row: row["episode"])

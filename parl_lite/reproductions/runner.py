@@ -15,10 +15,9 @@ from nbclient.exceptions import DeadKernelError
 from nbconvert import HTMLExporter
 
 from parl_lite.experiments.devices import announce
-from parl_lite.experiments.folder import claim
-from parl_lite.experiments.reproductions.catalogue import notebook
-from parl_lite.experiments.reproductions.study import RECORD, Study
-from parl_lite.experiments.run import SUMMARY
+from parl_lite.experiments.folder import SUMMARY, claim
+from parl_lite.reproductions.designs import notebook
+from parl_lite.reproductions.study import RECORD, Study
 from parl_lite.support.files import write_atomically, writing
 from parl_lite.support.terminal import progress_bar
 
@@ -48,8 +47,8 @@ class ThisPython(AsyncKernelManager):
         return KernelSpecManager(kernel_dirs=[])
 
 
-def reproduce(name: str, given: Mapping[str, Any]) -> Study:
-    study = Study(name, given)
+def reproduce(name: str, values: Mapping[str, Any]) -> Study:
+    study = Study(name, values)
     if study.parameters.scheduler is None:
         announce(study.parameters.device, study.devices, always=True)
     executed = study.out / f"{name}.ipynb"

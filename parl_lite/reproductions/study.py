@@ -1,9 +1,13 @@
-"""One carrying-out of a reproduction, and the folder that it fills."""
+"""One reproduction as it runs: its folder, and its verdicts, by a rule that was fixed beforehand."""
 
 import ast
+import json
+import shutil
+import subprocess
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any
 
@@ -11,55 +15,121 @@ import pandas as pd
 
 from parl_lite.evaluation import SCORES
 from parl_lite.experiments import cluster
-from parl_lite.experiments.arms import Arm, varied
+from parl_lite.experiments.devices import hardware, versions
 from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded, refuse_changes
-from parl_lite.experiments.plan import Plan, identity, make_plan
-from parl_lite.experiments.provenance import commit, hardware, versions
+from parl_lite.experiments.plan import Plan, check_unchanged, varied
 from parl_lite.experiments.recordings import Recording
-from parl_lite.experiments.reproductions.catalogue import check, find
-from parl_lite.experiments.reproductions.parameters import Parameters
-from parl_lite.experiments.reproductions.verdicts import Finding, Verdicts
-from parl_lite.experiments.run import Run, set_up
+from parl_lite.experiments.run import Run
+from parl_lite.experiments.statistics import interquartile_mean
 from parl_lite.experiments.sweeps import RECORD as SWEEP_RECORD
-from parl_lite.experiments.sweeps import RESULTS, SavedRun, reopen, run_arms
+from parl_lite.experiments.sweeps import RESULTS, Arm, run_arms
+from parl_lite.experiments.training import set_up
 from parl_lite.experiments.workers import for_sweep
+from parl_lite.reproductions import Parameters
+from parl_lite.reproductions.designs import check, find
 from parl_lite.seeding import threads
 from parl_lite.support.files import write_atomically, write_json
 from parl_lite.viz.style import Figure, save
 
+METADATA_KEY = "parl_lite_verdicts"
+FEWEST_SEEDS = 5
 RECORD, VERDICTS = "record.json", "verdicts.json"
 SWEEP, TUNING, MEASURED = "sweep", "tuning", "measured"  # folders
 WHERE = {"out", "resume", "scheduler"}  # these change no result, and are not recorded
-
 Arms = dict[str, list[Any]]  # each arm's finished runs
 Rows = Iterable[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: str
+    source: str  #: who says so
+    quantity: str  #: what the claim says is large, most often a difference
+    bar: float  #: the least value that would matter
+    seeds: int  #: in the smaller of the two samples
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        if self.seeds < FEWEST_SEEDS or self.low is None or self.high is None:
+            return "inconclusive"
+        if self.low > self.bar:
+            return "reproduced"
+        return "not reproduced" if self.high < self.bar else "inconclusive"
+
+    @property
+    def why(self) -> str:
+        if self.estimate is None:
+            return "There is nothing to measure: an arm has no finished run, or none that got that far."
+        measured = f"{self.quantity} is {self.estimate:+.3f}"
+        if self.seeds < FEWEST_SEEDS:
+            return f"{measured}, but a verdict needs {FEWEST_SEEDS} seeds and this has {self.seeds}."
+        place = {"reproduced": "above", "not reproduced": "below", "inconclusive": "on both sides of"}
+        interval = f"Its 95% interval, {self.low:+.3f} to {self.high:+.3f}, lies {place[self.verdict]}"
+        return f"{measured}. {interval} the bar of {self.bar:g}."
+
+
+def judge(
+    claim: str,
+    *,
+    source: str,
+    quantity: str,
+    of: Sequence[float],
+    over: Sequence[float] | None = None,
+    bar: float,
+) -> Finding:
+    """Is the interquartile mean of `of` more than `bar` above that of `over`, or else above 0?"""
+    of = list(of)
+    over = [0.0] * len(of) if over is None else list(over)
+    seeds = min(len(of), len(over))
+    return Finding(claim, source, quantity, bar, seeds, *(interquartile_mean(of, over) if seeds else ()))
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """As a notebook's last output. The claims page is gathered from these too."""
+
+    findings: Sequence[Finding]
+
+    def _repr_markdown_(self) -> tuple[str, dict[str, Any]]:
+        text = "\n\n".join(f"**{x.verdict.capitalize()}:** {x.claim} {x.why}" for x in self.findings)
+        return text, {METADATA_KEY: [vars(x) for x in self.findings]}
 
 
 class Study:
     """Checks the parameters, and makes the folder or finds it again. Nothing is trained yet."""
 
-    def __init__(self, name: str, given: Mapping[str, Any]) -> None:
-        given = {key: value for key, value in given.items() if value is not None}
-        asked = check(name, given)
+    def __init__(self, name: str, values: Mapping[str, Any]) -> None:
+        values = {key: value for key, value in values.items() if value is not None}
+        asked = check(name, values)
         if asked.resume and not asked.out:
             raise ValueError("resume needs `out`, the folder of the reproduction")
         self.out = Path(asked.out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
         stored = read_record(self.out / RECORD) if asked.resume else None
-        self.parameters: Any = check(name, stored["parameters"] | given) if stored else asked
+        if stored:
+            refuse_changes(self.out, {"the reproduction": stored["reproduction"]}, {"the reproduction": name})
+        self.parameters: Any = check(name, stored["parameters"] | values) if stored else asked
         self.arms: dict[str, Plan] = self.parameters.arms()
         self.failures: dict[str, str] = {}
 
         runs = len(self.arms) * self.parameters.seeds
         self.devices = [for_sweep(plan, runs).device for plan in self.arms.values()]
-        record = _record(name, self.parameters, self.arms) | {"hardware": hardware(self.devices[-1])}
+        record = _record(name, self.parameters, self.arms)
+        record["hardware"] = hardware(self.devices[-1])
         if stored:
-            refuse_changes(self.out, _identity(stored), _identity(record))
+            movable = ("device", *(key for arm in stored["arms"].values() for key in arm["sha256"]))
+            before = {key: x for key, x in stored["parameters"].items() if key not in movable}
+            refuse_changes(self.out, before, record["parameters"])
+            for arm, plan in self.arms.items():
+                check_unchanged(self.out, stored["arms"][arm], plan)
             return
         if asked.scheduler is not None:
             with cluster.connect(asked.scheduler):  # an unreachable one leaves no folder
                 pass
         with claim(self.out, RECORD, asked.resume), recorded(self.out / RECORD, record):
-            set_up(list(self.arms.values())[-1], show=False)  # a fault in the user's code leaves it free
+            set_up(list(self.arms.values())[-1])  # a fault in the user's code leaves the folder free
 
     def tune(self, names: Collection[str]) -> Arms:
         """Train these arms on the tuning seeds, which no verdict uses."""
@@ -76,11 +146,11 @@ class Study:
         _write(self.out / RESULTS, rows)
         return runs
 
-    def measure(self, name: str, runs: Sequence[SavedRun], rows: Callable[[Run], Rows]) -> pd.DataFrame:
-        """A table of `rows(run)` for each run, opened again with its world and policy on this CPU."""
+    def measure(self, name: str, runs: Sequence[Run], rows: Callable[[Run], Rows]) -> pd.DataFrame:
+        """A table of `rows(run)` for each run, each opened afresh with its world and policy on this CPU."""
         with threads(1):
             table = [
-                {"arm": x.label, "seed": x.config["seed"]} | row for x in runs for row in rows(reopen(x))
+                {"arm": x.label, "seed": x.config["seed"]} | row for x in runs for row in rows(replace(x))
             ]
         (self.out / MEASURED).mkdir(exist_ok=True)
         return _write(self.out / MEASURED / f"{name}.csv", table)
@@ -95,13 +165,12 @@ class Study:
         return Verdicts(findings)
 
     def _train(self, part: str, names: Collection[str], seeds: range) -> Arms:
-        plans = {name: make_plan(self.arms[name].config | {"seed": seeds.start}) for name in names}
+        plans = {name: self.arms[name].with_settings(seed=seeds.start) for name in names}
         keys = [key for key in varied([plan.config for plan in plans.values()]) if key != "preset"]
-        arms = [Arm({key: plan.config[key] for key in keys}, plan) for plan in plans.values()]
+        arms = [Arm({key: x.config[key] for key in keys if key in x.config}, x) for x in plans.values()]
         if stored := read_record(self.out / part / SWEEP_RECORD):  # a mended tuning run may change the choice
             for arm, before in zip(arms, stored["arms"], strict=True):
-                chosen = {key: x for key, x in before["point"].items() if key not in before["sha256"]}
-                refuse_changes(self.out / part, chosen, arm.plan.config)
+                check_unchanged(self.out / part, before, arm.plan)
 
         scheduler = self.parameters.scheduler
         result = run_arms(self.out / part, arms, len(seeds), resume=True, progress=False, scheduler=scheduler)
@@ -166,9 +235,9 @@ def begin(name: str, notebook: Mapping[str, Any]) -> Study | RecordedStudy:
     """
     added = [ast.parse(cell) for cell in notebook.get("In", []) if cell.startswith("# Parameters\n")]
     names = [x.id for cell in added for x in ast.walk(cell) if isinstance(x, ast.Name)]
-    given = {key: notebook.get(key) for key in [*find(name).model_fields, *names]}
-    check(name, given)
-    return Study(name, given) if any(x is not None for x in given.values()) else RecordedStudy(name)
+    values = {key: notebook.get(key) for key in [*find(name).model_fields, *names]}
+    check(name, values)
+    return Study(name, values) if any(x is not None for x in values.values()) else RecordedStudy(name)
 
 
 def _seeds(parameters: Parameters) -> range:
@@ -184,17 +253,23 @@ def _write(path: Path, rows: list[dict[str, Any]]) -> pd.DataFrame:
 def _record(name: str, parameters: Parameters, arms: Mapping[str, Plan]) -> dict[str, Any]:
     chosen, last = parameters.model_dump(exclude=WHERE), list(arms.values())[-1]
     return {
-        "format": FORMAT,
         "reproduction": name,
         # With whole paths to the user's files, so that it resumes from anywhere.
         "parameters": chosen | {key: last.config[key] for key in ("world", "reward") if chosen.get(key)},
-        "arms": {arm: {"config": plan.config, "sha256": plan.sha256} for arm, plan in arms.items()},
+        "arms": {arm: plan.record for arm, plan in arms.items()},
         "versions": versions(),
-        "commit": commit(),
+        "commit": _commit(),
     }
 
 
-def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    """All that may not change on resuming. The arms' own settings come from these, and from the files."""
-    last = list(record["arms"].values())[-1]
-    return identity(record["parameters"], last["sha256"]) | {"the reproduction": record["reproduction"]}
+def _commit() -> str | None:
+    """Of the checkout, with `-dirty` if it has edits, or else the one that pip installed, if any."""
+    checkout = Path(__file__).parents[2]
+    if (checkout / ".git").exists() and shutil.which("git"):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip() or None
+    try:
+        origin = json.loads(distribution("parl-lite").read_text("direct_url.json") or "{}")
+    except PackageNotFoundError:
+        return None
+    return origin.get("vcs_info", {}).get("commit_id")

@@ -1,12 +1,16 @@
-"""The parameters that every reproduction takes."""
+"""The studies of `notebooks/reproductions/`, and here the parameters that they share.
+
+`designs` says what each trains, `study` fills its folder and judges its claims, and `runner` runs its
+notebook.
+"""
 
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from parl_lite.experiments.arms import MOST_RUNS
 from parl_lite.experiments.plan import Plan, make_plan
 from parl_lite.experiments.settings import Checked
+from parl_lite.experiments.sweeps import MOST_RUNS
 
 MOST_VALUES = 12  # of one setting; more would not fit a figure
 
@@ -53,4 +57,30 @@ class Parameters(Checked):
         return len(self.arms()) * self.seeds
 
     def plan(self, **settings: Any) -> Plan:
-        return make_plan(self.model_dump(include={"seed", "steps", "eval_tasks", "device"}) | settings)
+        return make_plan(settings, base=self.model_dump(include={"seed", "steps", "eval_tasks", "device"}))
+
+
+class Race(Parameters):
+    """A reproduction in which every method gets the same tuning."""
+
+    #: The values that each method tries for its one setting. With fewer tries, it takes the first of them.
+    VALUES: ClassVar[dict[str, tuple[float, ...]]]
+
+    eval_tasks: int = Field(ge=100, description="held-out tasks")  # enough to hold some of every family
+    tries: int = Field(ge=1, le=4, description="values that each method tries")
+    tuning_seeds: int = Field(ge=1, le=100, description="runs of each try")
+
+    def candidates(self) -> dict[str, dict[str, float]]:
+        """For each method, the names of its arms and their values."""
+        return {
+            method: {f"{method} {x:g}": x for x in sorted(values[: self.tries])}
+            for method, values in self.VALUES.items()
+        }
+
+    def tuning_range(self) -> range:
+        return range(self.seed + self.seeds, self.seed + self.seeds + self.tuning_seeds)
+
+    def run_count(self) -> int:
+        """Each method's best try runs on the new seeds, and so does every arm that is no try."""
+        tried = len(self.VALUES) * self.tries
+        return tried * self.tuning_seeds + (len(self.VALUES) + len(self.arms()) - tried) * self.seeds

@@ -1,0 +1,188 @@
+"""Runs side by side: a table of held-out scores, and differences that are paired by seed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from parl_lite.evaluation import SCORES, Scores
+from parl_lite.experiments.folder import CONFIG, read_record
+from parl_lite.experiments.plan import identity, varied
+from parl_lite.experiments.run import Run, load
+from parl_lite.experiments.statistics import mean_and_margin
+from parl_lite.support.terminal import format_table, printable
+
+HEADINGS = ("", "F1", "critical steps", "subagents", "finish rate")
+DIGITS = (3, 1, 1, 2)
+
+Arms = dict[str, dict[int, Run]]  # by label, and then by seed
+
+
+def score_table(runs: Sequence[Run]) -> str:
+    """A row for each arm, and the baselines below. Over seeds a cell is the mean ± half its 95% interval."""
+    arms: dict[str, list[Scores]] = defaultdict(list)
+    for run in runs:
+        arms[run.label].append(run.eval)
+    title = f"Scores on {_span([run.config['eval_tasks'] for run in runs])} held-out tasks"
+    if (seeds := _span([len(scores) for scores in arms.values()])) != "1":
+        title += f": mean ± 95% interval over {seeds} seeds"
+    return f"{title}\n{table_of(arms | _baselines(runs))}"
+
+
+def table_of(rows: dict[str, list[Scores]], sign: str = "") -> str:
+    return format_table(HEADINGS, [[name, *_cells(scores, sign)] for name, scores in rows.items()])
+
+
+def _cells(scores: list[Scores], sign: str) -> list[str]:
+    cells = []
+    for digits, x in zip(DIGITS, _estimates(scores).values(), strict=True):
+        cell = "-" if x["mean"] is None else f"{x['mean']:{sign}.{digits}f}"
+        if x["margin"] is not None:
+            cell += f" ± {x['margin']:.{digits}f}"
+        cells.append(cell if x["n"] in (0, len(scores)) else f"{cell} (n={x['n']})")
+    return cells
+
+
+def _estimates(scores: list[Scores]) -> dict[str, dict[str, Any]]:
+    """For each score, over the `n` seeds that have it: the `mean`, and the `margin` of its 95% interval."""
+    estimates = {}
+    for name in SCORES:
+        values = [each[name] for each in scores if each[name] is not None]
+        mean, margin = mean_and_margin(values) if values else (None, None)
+        estimates[name] = {"mean": mean, "margin": margin, "n": len(values)}
+    return estimates
+
+
+def _span(counts: list[int]) -> str:
+    return f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
+
+
+def _baselines(runs: Sequence[Run]) -> dict[str, list[Scores]]:
+    """Each baseline once, or once for each point of the grid if the grid changes it."""
+    found: dict[str, dict[str, dict[int, Scores]]] = defaultdict(lambda: defaultdict(dict))
+    for run in runs:
+        place = "".join(f" {key}={value}" for key, value in run.point.items())
+        for name, scores in run.baselines.items():
+            found[name][place][run.config["seed"]] = scores
+
+    rows = {}
+    for name, places in found.items():
+        merged = {seed: x for by_seed in places.values() for seed, x in by_seed.items()}
+        one = len({repr(x) for by_seed in places.values() for x in by_seed.values()}) == 1
+        same = one or all(by_seed == merged for by_seed in places.values())
+        for place, by_seed in ({"": merged} if same else places).items():
+            each = list(by_seed.values())
+            rows[f"{name}{place} (baseline)"] = each[:1] if all(x == each[0] for x in each) else each
+    return rows
+
+
+def gather(folders: Sequence[Path]) -> Arms:
+    """The finished runs of run, sweep and reproduction folders. Runs that differ only in seed are one arm."""
+    groups: list[tuple[dict[str, Any], Path, dict[int, Run]]] = []
+    seen = set()
+    for folder in folders:
+        for run in _runs_in(folder):
+            assert run.folder is not None
+            if (place := run.folder.resolve()) in seen:
+                continue
+            seen.add(place)
+            stored, seed = read_record(place / CONFIG) or {"sha256": {}}, run.config["seed"]
+            key = identity(run.config, stored["sha256"]) | {"seed": None, "label": run.label}
+            # The same seed twice is a repeat, perhaps after an edit to the package, and no new evidence.
+            group = next((runs for other, _, runs in groups if other == key and seed not in runs), None)
+            if group is None:
+                groups.append((key, folder, group := {}))
+            group[seed] = run
+
+    names = []
+    for key, _, runs in groups:
+        config = next(iter(runs.values())).config
+        namesakes = [other for other, _, _ in groups if other["label"] == key["label"]]
+        apart = [x for x in varied(namesakes) if x in config]
+        names.append(" ".join([key["label"], *(f"{x}={config[x]}" for x in apart)]))
+    repeated = Counter(names)
+    arms: Arms = {}
+    for name, (_, folder, runs) in zip(names, groups, strict=True):
+        name = f"{name} ({folder})" if repeated[name] > 1 else name
+        arms[name] = {seed: replace(run, label=name, point={"arm": name}) for seed, run in runs.items()}
+    return arms
+
+
+def _runs_in(folder: Path) -> list[Run]:
+    from parl_lite.experiments.sweeps import RECORD, finished_runs  # slow to load, and `train` does without
+
+    for place in (folder, folder / "sweep"):
+        if record := read_record(place / RECORD):
+            if runs := finished_runs(place, record):
+                return runs
+            raise ValueError(f"the sweep in {place} has no finished run: continue it with --resume")
+    return [load(folder)]
+
+
+def differences(arms: Arms) -> dict[str, dict[int, Scores]]:
+    """Each later arm's scores less the first arm's, for each seed that the two share."""
+    (_, first), *others = arms.items()
+
+    def less(ours: Scores, theirs: Scores) -> Scores:
+        return {x: None if None in (ours[x], theirs[x]) else ours[x] - theirs[x] for x in SCORES}
+
+    return {
+        name: {seed: less(run.eval, first[seed].eval) for seed, run in runs.items() if seed in first}
+        for name, runs in others
+    }
+
+
+def summary(arms: Arms) -> dict[str, Any]:
+    """All that `report` says, ready for JSON."""
+    reference = next(iter(arms))
+    configs = {
+        name: next(iter(runs.values())).config | {"seed": 0, "device": 0} for name, runs in arms.items()
+    }
+    return {
+        "arms": [
+            {"arm": name, "seeds": list(runs)} | _estimates([run.eval for run in runs.values()])
+            for name, runs in arms.items()
+        ],
+        "differences": [
+            {"arm": name, "less": reference, "seeds": list(pairs)}
+            | {"differs_in": varied([configs[reference], configs[name]])}
+            | _estimates(list(pairs.values()))
+            for name, pairs in differences(arms).items()
+        ],
+    }
+
+
+def report(arms: Arms) -> str:
+    lines = [score_table([run for runs in arms.values() for run in runs.values()])]
+    if paired := {name: list(x.values()) for name, x in differences(arms).items() if x}:
+        seeds = _span([len(x) for x in paired.values()])
+        how = (
+            "on one seed, so with no interval" if seeds == "1" else f"mean ± 95% interval over {seeds} seeds"
+        )
+        title = f"Each less {printable(next(iter(arms)))}, paired by seed: {how}"
+        lines += ["", title, table_of(paired, sign="+"), ""]
+    for x in summary(arms)["differences"]:
+        unpaired = "" if x["seeds"] else ", and shares no seed with it, so it has no paired difference"
+        settings = ", ".join(x["differs_in"]) or "no setting"
+        lines.append(printable(f"{x['arm']} differs from {x['less']} in {settings}{unpaired}."))
+    return "\n".join(lines)
+
+
+def figure(arms: Arms) -> Any:
+    """F1, with a dot for each seed, and below it the paired differences."""
+    from parl_lite.viz.intervals import draw_intervals  # matplotlib loads only when needed
+    from parl_lite.viz.style import Figure
+
+    panels = {"held-out F1": {name: [run.eval["f1"] for run in x.values()] for name, x in arms.items()}}
+    if paired := {name: [y["f1"] for y in x.values()] for name, x in differences(arms).items() if x}:
+        panels[f"F1 less that of {next(iter(arms))}, on the same seed"] = paired
+    heights = [0.3 + 0.36 * len(rows) for rows in panels.values()]
+    drawing = Figure(5.2 + 0.075 * max(map(len, arms)), 0.3 + sum(heights) + 0.7 * len(panels))
+    drawing.suptitle("Each seed, and the mean with its 95% interval", fontsize=10)
+    all_axes = drawing.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, rows) in zip(all_axes, panels.items(), strict=True):
+        means = {name: mean_and_margin(values) for name, values in rows.items()}
+        estimates = {name: (x, x - (margin or 0), x + (margin or 0)) for name, (x, margin) in means.items()}
+        draw_intervals(axes, rows, estimates, {"": 0} if rows is paired else {}, title)
+    return drawing

@@ -1,1 +1,0 @@
-"""Each reproduction's parameters, and the arms that it trains."""
