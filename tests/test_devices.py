@@ -8,8 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from parl_lite.experiments import devices
-from parl_lite.experiments import run as run_module
-from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.plan import Plan, make_plan
 from parl_lite.experiments.rivals import OTHER_REWARDS
 from parl_lite.experiments.settings import PRESETS
 from parl_lite.experiments.workers import core_count, for_sweep
@@ -33,7 +32,7 @@ def test_the_guard_catches_a_tensor_left_behind(one_device):
 
 
 def test_no_tensor_is_left_behind(plan, one_device):
-    trainer = replace(plan, device=META).trainer()
+    trainer = plan.trainer(device=META)
     untrained = trainer.untrained_policy()
     tasks = {name: x.to(META) for name, x in plan.world.draw_tasks(4, False).items()}
     with one_device():
@@ -66,7 +65,8 @@ def test_the_device_check_passes(cli, device):
 def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeypatch):
     from parl_lite.experiments import device_check
 
-    monkeypatch.setattr(device_check, "replace", lambda plan, device: make_plan({"seed": 1, "device": "cpu"}))
+    trainer = Plan.trainer
+    monkeypatch.setattr(Plan, "trainer", lambda plan, **x: trainer(plan, **{"seed": 1} if x else {}))
     monkeypatch.setattr(device_check, "train", lambda device, run=device_check.train: run(steps=1))
     result = cli("check-device", "--device", "cpu")
     assert result.returncode == 1
@@ -133,12 +133,10 @@ def test_a_sweep_takes_cuda_when_its_cohorts_are_full(gpu):
         ),
     ],
 )
-def test_auto_says_what_it_took_and_why(gpu, cli, tmp_path, monkeypatch, name, error, tasks, said):
+def test_auto_says_what_it_took_and_why(gpu, cli, tmp_path, name, error, tasks, said):
     gpu(name, error)
-    monkeypatch.setattr(run_module, "take_updates", lambda *_: None)  # PyTorch's Adam would look for the GPU
-    monkeypatch.setattr(run_module, "save_results", lambda *_: None)
-    result = cli("train", "--set", f"tasks={tasks}", "--set", "eval_tasks=5", "--out", tmp_path / "run")
-    assert result.returncode == 0 and said in result.stderr
+    (tmp_path / "taken").touch()  # so that it stops before PyTorch's Adam looks for the GPU
+    assert said in cli("train", "--set", f"tasks={tasks}", "--out", tmp_path).stderr
 
 
 def test_the_trial_of_training_passes_on_a_sound_device_and_fails_on_another(device):
@@ -159,7 +157,7 @@ class NoFloat64(TorchFunctionMode):
 
 def test_every_world_trains_on_a_device_with_no_float64(plan):
     with NoFloat64():
-        assert replace(plan, device=META).trainer().update()["loss"].dtype == torch.float32
+        assert plan.trainer(device=META).update()["loss"].dtype == torch.float32
         with pytest.raises(AssertionError):
             torch.ones(2, device=META) * torch.tensor(1.0, dtype=torch.float64)
 
@@ -174,7 +172,7 @@ def test_every_world_trains_on_a_device_with_no_float64(plan):
 )
 def test_every_reward_trains_on_a_device_with_no_float64(settings):
     with NoFloat64():
-        assert replace(make_plan(settings), device=META).trainer().update()["reward"].dtype == torch.float32
+        assert make_plan(settings).trainer(device=META).update()["reward"].dtype == torch.float32
 
 
 def test_a_missing_gpu_is_named(cli, monkeypatch, tmp_path):

@@ -2,6 +2,7 @@ import copy
 import random
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,3 +140,57 @@ def test_a_trained_baseline_is_trained_as_a_run_of_its_own_world_is():
     assert run.baselines["itself"] == run.eval == train(seed=3, **QUICK).eval
     assert run.baselines["tight"] == train(seed=3, budget=9, **QUICK).eval
     assert "serial" in run.baselines
+
+
+def test_a_reward_at_the_last_stage_is_a_reward_for_the_episode():
+    def at_the_end(episodes, progress):
+        rewards = torch.zeros_like(episodes.main_steps)
+        rewards[:, -1] = episodes.performance
+        return rewards
+
+    for settings in ({}, {"normalize": True}):
+        whole = train(preset="outcome-only", **QUICK, **settings)
+        torch.testing.assert_close(weights(train(reward=at_the_end, **QUICK, **settings)), weights(whole))
+
+
+@pytest.mark.parametrize(
+    ("stages", "credits"),
+    [(None, [3, 3, 1, 1]), ([1, 0, 0, 0], [1, 3, 3, 3])],
+    ids=["equal shares", "named stages"],
+)
+def test_a_decision_is_credited_with_what_follows_it(episodes, stages, credits):
+    """Two episodes get (4, 2) and (0, 0) in two stages: returns of 6 and 2, less group means of 3 and 1."""
+
+    class Table(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.log_probs = nn.Parameter(torch.zeros(2, 4))
+
+        def score(self, episodes):
+            return self.log_probs, 0 * self.log_probs
+
+    ones = torch.ones(2, 4)
+    played = episodes(
+        [0, 0], [0, 0], [0.0, 0.0], [False, False],
+        log_probs=0 * ones, mask=ones.bool(), main_steps=ones[:, :2], sub_steps=ones[:, :2, None],
+        decision_stages=stages and torch.tensor([stages] * 2),
+    )  # fmt: skip
+    world = SimpleNamespace(draw_tasks=lambda *_: {}, build_policy=Table, rollout=lambda *_: played)
+    settings = dict(tasks=1, group_size=2, epochs=1, reward=lambda *_: torch.tensor([[4.0, 2], [0, 0]]))
+    trainer = make_plan(QUICK | settings).trainer(world=world)
+    assert trainer.update()["reward"] == 3
+    assert (-8 * trainer.policy.log_probs.grad).tolist() == [credits, [-x for x in credits]]
+
+
+def test_each_stage_pays_for_its_own_critical_steps(episodes):
+    steps = dict(main_steps=torch.tensor([[1.0, 2]]), sub_steps=torch.tensor([[[3.0, 4], [0, 0]]]))
+    plan = make_plan({"reward": lambda e, progress: 0 * e.main_steps, "lambda_critical": 1})
+    assert plan.trainer().reward(episodes([2], [2], [1.0], [True], **steps), 0).tolist() == [[-5, -2]]
+
+
+def test_decisions_that_cannot_be_placed_in_stages_are_refused(episodes):
+    steps = dict(main_steps=torch.ones(1, 2), sub_steps=torch.ones(1, 2, 1))
+    with pytest.raises(ValueError, match=r"needs Episodes\.decision_stages"):
+        episodes([0], [0], [1.0], [True], **steps).per_decision(torch.ones(2, 1))
+    with pytest.raises(ValueError, match="from 0 to 1, the last stage"):
+        episodes([0], [0], [1.0], [True], **steps, decision_stages=torch.tensor([[2]])).check()

@@ -114,10 +114,16 @@ def _runs_in(folder: Path) -> list[Run]:
 
     for place in (folder, folder / "sweep"):
         if record := read_record(place / RECORD):
-            if runs := finished_runs(place, record):
-                return runs
-            raise ValueError(f"the sweep in {place} has no finished run: continue it with --resume")
+            if not (runs := finished_runs(place, record)):
+                raise ValueError(f"the sweep in {place} has no finished run: continue it with --resume")
+            study = read_record(folder / "record.json") or {"arms": {}}  # a reproduction names its arms
+            names = {_condition(arm["config"]): name for name, arm in study["arms"].items()}
+            return [replace(run, label=names.get(_condition(run.config), run.label)) for run in runs]
     return [load(folder)]
+
+
+def _condition(config: dict[str, Any]) -> str:
+    return repr(config | {"seed": None, "device": None})
 
 
 def differences(arms: Arms) -> dict[str, dict[int, Scores]]:

@@ -230,7 +230,7 @@ def test_a_worker_of_another_version_is_refused_by_name(cluster, own, cli):
     with Client(cluster.address, set_as_default=False) as client:
         client.wait_for_workers(1)
         late = client.submit(_if_same_version(), [SMALL], {}).result()  # as if it joined during a sweep
-    assert re.fullmatch(named, late[0][1])
+    assert re.fullmatch(named, late[0][0])
     result = cli(*command(cluster, own, "a"))
     assert result.returncode == 2 and re.search(named, result.stderr)
     assert not (cluster.client / "sweep").exists()
@@ -255,10 +255,10 @@ def test_an_address_needs_a_port(tmp_path, address):
         sweep(tmp_path, scheduler=address)
 
 
-def test_luggage_holds_only_what_is_used_and_has_a_limit(errands, monkeypatch):
+def test_a_bundle_holds_only_what_is_used_and_has_a_limit(errands, monkeypatch):
     errands.with_name("unused.py").touch()
     plans = [make_plan({"world": f"{errands}:Errands"})]
     assert list(pack(plans).files.values()) == [errands.read_bytes()]
-    monkeypatch.setattr("parl_lite.experiments.luggage.LIMIT_MB", 0.001)
+    monkeypatch.setattr("parl_lite.experiments.cluster.LIMIT_MB", 0.001)
     with pytest.raises(ValueError, match="limit"):
         pack(plans)

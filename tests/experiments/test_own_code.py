@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
@@ -112,13 +113,99 @@ def test_a_run_with_a_reward_object_records_no_lambdas_and_does_not_resume(tmp_p
         train(reward=lambda episodes, progress: -episodes.performance, out=tmp_path, resume=True)
 
 
-def test_a_worlds_own_setting_wins_over_a_newer_shared_one(errands):
-    plain = train(f"{errands}:Errands", steps=2)
-    errands.write_text(
-        errands.read_text().replace("budget: int = 3,", "budget: int = 3, lambda_critical: int = 0,")
-    )
-    run = train(f"{errands}:Errands", steps=2, lambda_critical=-5)
-    assert (run.config["lambda_critical"], run.metrics) == (-5, plain.metrics)
+@pytest.mark.parametrize(
+    ("member", "meant"),
+    [
+        ("def baseline(self, policy): return {}", "baselines"),
+        ("familes = ('a',)", "families"),
+        ("scored_extra = ['a']", "scored_extras"),
+        ("def train_baselines(self, policy, train): return {}", "trained_baselines"),
+        ("def export_polciy(self, policy, folder): pass", "export_policy"),
+        ("default = {'steps': 3}", "defaults"),
+        ("prefer_gpu = True", "prefers_gpu"),
+        ("def Prepare(self, device): pass", "prepare"),
+        ("baseline, default, prepared = 0.5, 3, False", None),
+        ("def baseline(self): pass\n    def baselines(self, policy): return {}", None),
+    ],
+)
+def test_a_misspelt_option_of_a_world_is_refused(errands, member, meant):
+    errands.write_text(errands.read_text() + f"\nclass Mine(Errands):\n    {member}\n")
+    with pytest.raises(ValueError, match=f"did you mean '{meant}'") if meant else nullcontext():
+        assert train(f"{errands}:Mine", steps=1, eval_tasks=5).metrics
+
+
+ARGUMENTS = """
+from __future__ import annotations
+import math
+
+def flat(episodes: NotImported, progress, level=1, *, most: float = math.inf, unset: float = None):
+    return 0 * episodes.performance + min(level, most)
+
+def clashing(episodes, progress, alpha=1.0, budget=10.0, lambda_finish=100.0):
+    return 0 * episodes.performance + alpha + budget + lambda_finish
+
+class Flat:
+    def __init__(self, level: int):
+        self.level = level
+
+    def __call__(self, episodes, progress):
+        return 0 * episodes.performance + self.level
+"""
+
+
+@pytest.fixture
+def paid(tmp_path):
+    (tmp_path / "mine.py").write_text(ARGUMENTS)
+    return lambda name, **x: train(reward=f"{tmp_path}/mine.py:{name}", steps=1, eval_tasks=5, **x)
+
+
+def test_a_rewards_keyword_arguments_are_settings(paid, tmp_path):
+    cases = [
+        ("flat", {}),
+        ("flat", {"level": 2.5}),
+        ("flat", {"level": 9, "most": 4}),
+        ("Flat", {"level": 3}),
+    ]
+    assert [paid(name, **x).metrics[0]["reward"] for name, x in cases] == [1, 2.5, 4, 3]
+    for name, settings, cause in [
+        ("flat", {"levle": 2}, "did you mean 'level'"),
+        ("flat", {"level": "high"}, "level=high"),
+        ("Flat", {}, "level needs a value"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            paid(name, **settings)
+
+    assert paid("flat", level=2, out=tmp_path / "run").config["level"] == 2
+    assert train(out=tmp_path / "run", resume=True).config["level"] == 2
+    with pytest.raises(ValueError, match="level was 2, not 3"):
+        train(out=tmp_path / "run", resume=True, level=3)
+
+
+def test_an_argument_that_shares_its_name_is_never_set_by_mistake(paid):
+    assert paid("clashing").metrics[0]["reward"] == 111
+    assert paid("clashing", lambda_finish=200).metrics[0]["reward"] == 211
+    run = paid("clashing", **{"reward.alpha": 2, "reward.budget": 20, "budget": 9})
+    assert (run.metrics[0]["reward"], run.config["alpha"], run.world.budget) == (122, 0.8, 9)
+    assert train(**run.config).metrics == run.metrics
+    for name in ("alpha", "budget"):
+        with pytest.raises(ValueError, match=f"write reward.{name}"):
+            paid("clashing", **{name: 1})
+
+
+def test_an_argument_of_the_users_own_class_reaches_a_sweeps_workers(errands, tmp_path):
+    source = "\nimport enum\nSign = enum.Enum('Sign', {'up': 'up', 'down': 'down'})\n"
+    source += "def signed(e, progress, sign: Sign = Sign.up): return 0 * e.performance + (sign is Sign.up)\n"
+    errands.write_text(errands.read_text() + source)
+    settings = {"reward": f"{errands}:signed", "steps": 1, "eval_tasks": 5}
+    runs = sweep(tmp_path / "out", grid={"sign": ["up", "down"]}, seeds=1, settings=settings).runs
+    assert [run.metrics[0]["reward"] for run in runs] == [1, 0]
+
+
+def test_the_example_of_several_stages_is_short_public_and_learns(root):
+    path = root / "examples" / "relay.py"
+    assert len(path.read_text().splitlines()) < 80 and "parl_lite." not in path.read_text()
+    untrained, run = (train(f"{path}:Relay", reward=f"{path}:by_stage", steps=n) for n in (1, 100))
+    assert run.eval["f1"] > untrained.eval["f1"] + 0.04
 
 
 IMPORTS = {  # what the world's file begins with, and the other files; the last is edited

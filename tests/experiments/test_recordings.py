@@ -21,7 +21,7 @@ TOLERANCE = pd.Series({"reward": 0.015, "f1": 0.01, "critical_steps": 0.2, "suba
 
 
 def drifted(run, **changes):
-    trainer, _ = set_up(make_plan(run.config | changes), show=False)
+    trainer, _ = set_up(make_plan(run.config | changes))
     with threads(1):
         log = [
             {"update": n} | {name: x.item() for name, x in trainer.update().items()} for n in (1, 2, 3, 4, 5)

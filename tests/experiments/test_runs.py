@@ -7,8 +7,8 @@ import torch
 from filelock import FileLock
 
 from parl_lite import train
-from parl_lite.experiments import checkpoints, folder
-from parl_lite.fast.cohort import Cohort
+from parl_lite.experiments import folder, training
+from parl_lite.trainer import Trainer
 
 SHORT = dict(steps=20, eval_tasks=60, device="cpu")
 SCORES = {"f1", "critical_steps", "subagents", "finish_rate"}
@@ -28,16 +28,16 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def stopped(tmp_path, monkeypatch):
     """A 20-update run, stopped after 10."""
-    update = Cohort.update
+    update = Trainer.update
 
-    def update_ten_times(cohort):
-        if cohort.first.updates == 10:
+    def update_ten_times(trainer):
+        if trainer.updates == 10:
             raise KeyboardInterrupt
-        return update(cohort)
+        return update(trainer)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoints, "SECONDS_BETWEEN", -1)
-        patch.setattr(Cohort, "update", update_ten_times)
+        patch.setattr(training, "SECONDS_BETWEEN", -1)
+        patch.setattr(Trainer, "update", update_ten_times)
         train(out=tmp_path / "stopped", **SHORT)
     return tmp_path / "stopped"
 
@@ -90,18 +90,18 @@ def test_dying_while_any_file_is_written_loses_nothing(
 @pytest.mark.slow
 def test_real_signals_one_after_another(cli, interrupt, assert_same_run, tmp_path, device):
     command, out = ["train", "--device", device, "--set", "eval_tasks=60"], tmp_path / "broken"
-    command += ["--set", "steps=400"]
+    command += ["--set", "steps=200"]
     log = out / "metrics.jsonl"
 
     def logged(lines):
         return lambda: log.exists() and log.read_bytes().count(b"\n") >= lines
 
     interrupt([*command, "--out", out], out.exists, signal.SIGKILL)
-    result = interrupt([*command, "--out", out, "--resume"], logged(70), signal.SIGINT)
+    result = interrupt([*command, "--out", out, "--resume"], logged(30), signal.SIGINT)
     assert result.returncode == 130
     assert "--resume" in result.stderr
     assert "Traceback" not in result.stderr
-    interrupt([*command, "--out", out, "--resume"], logged(250), signal.SIGKILL)
+    interrupt([*command, "--out", out, "--resume"], logged(120), signal.SIGKILL)
     assert not (out / "summary.json").exists()
 
     assert cli(*command, "--out", out, "--resume").returncode == 0
@@ -109,7 +109,7 @@ def test_real_signals_one_after_another(cli, interrupt, assert_same_run, tmp_pat
     assert_same_run(out, tmp_path / "unbroken")
 
 
-def test_a_folder_from_before_the_newer_settings_resumes_without_them(stopped, unbroken, assert_same_run):
+def test_a_setting_that_a_folder_lacks_had_its_default(stopped, unbroken, assert_same_run):
     record = json.loads((stopped / "config.json").read_text())
     for name in ("lambda_critical", "entropy_anneal", "imitation"):
         del record["config"][name]

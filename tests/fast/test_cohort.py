@@ -1,4 +1,4 @@
-"""The cohort against its slow twin, the plain loop."""
+"""The cohort against its slow twin, `Trainer.update`."""
 
 from copy import deepcopy
 
@@ -8,7 +8,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.workers import BATCHED_REWARDS
+from parl_lite.experiments.rivals import OTHER_REWARDS
 from parl_lite.fast import networks
 from parl_lite.fast.cohort import Cohort
 from parl_lite.worlds import choices
@@ -23,7 +23,8 @@ ARMS = [
     {"entropy": 0.1, "entropy_anneal": 0.5, "normalize": True, "schedule": "cosine"},
     {"lambda_critical": 0.02, "subagent_cap": 5},
     {"advantages": "dler", "preset": "outcome-only"},
-    *({"reward": name} for name in sorted(BATCHED_REWARDS)),
+    *({"reward": name} for name in ["convex", *OTHER_REWARDS]),
+    {"reward": lambda episodes, progress: (episodes.sub_steps > 0).sum(2), "advantages": "dler"},
 ]
 # And each of these needs one of its own.
 KINDS = [
@@ -133,6 +134,6 @@ def test_blocks_give_each_row_its_own_runs_network():
     features = torch.randn(len(run), 3)
     blocks, place = networks.pack(features, run, 4)
     assert blocks.run.tolist() == [0, 0, 2, 3]
-    stacked = [torch.stack(x) for x in zip(*(x.parameters() for x in each), strict=True)]
+    policies = networks.Policies(each[0], torch.stack([parameters_to_vector(x.parameters()) for x in each]))
     expected = torch.stack([each[number](x) for number, x in zip(run, features, strict=True)])
-    assert_close(networks.unpack(networks.forward(stacked, blocks))[place], expected)
+    assert_close(networks.unpack(policies.forward(each[0], blocks))[place], expected)

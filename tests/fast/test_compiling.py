@@ -5,7 +5,7 @@ import sys
 import pytest
 from torch.testing import assert_close
 
-from parl_lite import train
+from parl_lite import sweep
 from parl_lite.experiments.plan import make_plan
 from parl_lite.fast.backends import compiled_rules, missing_compiler
 from parl_lite.fast.cohort import Cohort
@@ -37,8 +37,17 @@ def test_without_a_working_compiler_it_says_so_and_gives_the_same_run(
         "TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache",
     }
     settings = [f"--set={name}={value}" for name, value in SHORT.items()]
-    command = [sys.executable, "-m", "parl_lite", "train", *settings, "--out", tmp_path / "fallen"]
+    command = [
+        sys.executable,
+        "-m",
+        "parl_lite",
+        "sweep",
+        *settings,
+        "--seeds=1",
+        "--out",
+        tmp_path / "fallen",
+    ]
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
     assert result.stderr.count(message) == 1
-    train(out=tmp_path / "usual", **SHORT)
-    assert_same_run(tmp_path / "fallen", tmp_path / "usual")
+    (usual,) = sweep(tmp_path / "usual", seeds=1, settings=SHORT).runs
+    assert_same_run(tmp_path / "fallen/runs/1-parl-seed0", usual.folder)

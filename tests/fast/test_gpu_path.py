@@ -1,7 +1,6 @@
 """The cohort's GPU path, as far as a CPU can check it, and the rest if there is a GPU."""
 
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +15,7 @@ from parl_lite.fast.cohort import Cohort
 from parl_lite.worlds import choices
 
 aten = torch.ops.aten
+GRAPHED = ("play", "collect", "first_epoch", "later_epoch")
 
 # All that changes from one update to the next: λ, the clip, the entropy bonus and Adam's corrections.
 ARMS = [
@@ -25,9 +25,9 @@ ARMS = [
 
 
 def cohort(device="cpu"):
-    small = {"device": "cpu", "steps": 5, "tasks": 5}
+    small = {"device": "cpu", "steps": 5, "tasks": 5, "epochs": 3}
     plans = [[make_plan(small | arm | {"seed": seed}) for seed in (1, 2)] for arm in ARMS]
-    return Cohort([[replace(x, device=torch.device(device)).trainer() for x in arm] for arm in plans])
+    return Cohort([[x.trainer(device=torch.device(device)) for x in arm] for arm in plans])
 
 
 @pytest.fixture
@@ -82,9 +82,11 @@ def test_an_update_reads_no_value_and_leaves_no_tensor_behind(one_device):
 def test_replaying_the_first_updates_operations_gives_the_later_updates(padded, taped, trained):
     padded()
     graphed = cohort()
-    graphed.play, graphed.learn = Graphed(graphed.play), Graphed(graphed.learn)
+    for name in GRAPHED:
+        setattr(graphed, name, Graphed(getattr(graphed, name)))
     assert_close(trained(graphed), trained(cohort()), rtol=0, atol=0)
-    assert len(graphed.play.graph.operations) > 1_000 and not graphed.play.failed and not graphed.learn.failed
+    assert len(graphed.play.graph.operations) > 1_000
+    assert not any(getattr(graphed, name).failed for name in GRAPHED)
 
 
 def test_the_tape_keeps_a_python_number_as_a_graph_would(taped):
@@ -115,6 +117,6 @@ def test_on_a_gpu_the_graphs_learn_what_the_cpu_does_and_never_wait(trained):
     together = cohort("cuda")
     on_gpu = trained(together, updates=2)
     assert_close(on_gpu, trained(cohort(), updates=2), rtol=1e-2, atol=1e-3, check_device=False)
-    assert not together.play.failed and not together.learn.failed
+    assert not any(getattr(together, name).failed for name in GRAPHED)
     with no_waiting():
         together.update()

@@ -73,7 +73,7 @@ def test_it_installs_and_trains(repository, tmp_path, source, summary):
 def test_a_chapters_first_cell_installs_it_where_it_is_missing(repository, root, tmp_path):
     cell = jupytext.read(root / "notebooks" / "quick_start.py").cells[1].source
     run(sys.executable, "-m", "venv", tmp_path / "bare")
-    run(tmp_path / "bare/bin/pip", "install", "hatchling")
+    run(tmp_path / "bare/bin/pip", "install", "hatchling", "lazy-loader")
     alone = {
         "PIP_NO_DEPS": "1",
         "PIP_NO_BUILD_ISOLATION": "0",

@@ -1,40 +1,55 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.metadata import version
+
+import pytest
 
 import parl_lite
 
 # A module may import from its own layer and from those above it in this list.
 LAYERS = [
-    {"checks", "seeding", "startup", "support"},
+    {"checks", "seeding", "support"},
     {"loss", "metrics", "open_parl", "other_rewards", "rewards", "schedules"},
     {"episodes"},
     {"evaluation", "traces", "trainer"},
     {"llm", "viz", "worlds"},
     {"fast"},
     {"experiments"},
-    {"course", "gym"},
-    {"book", "cli", "__init__", "__main__"},
+    {"course", "gym", "reproductions"},
+    {"book", "cli", "__main__"},
 ]
 
 
-def imported(node):
-    """The package's modules that run-time imports under this node name."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.ImportFrom) and node.module.startswith("parl_lite"):
-        yield from node.module.split(".")[1:2] or [a.name for a in node.names if a.name != "__version__"]
-    for child in ast.iter_child_nodes(node):
-        yield from imported(child)
+@pytest.fixture(scope="module")
+def imports(root):
+    """For each module, those of the package that it names anywhere, even for a type checker alone."""
+    paths = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (root / "parl_lite").rglob("*.py")
+    }
+    return {
+        module: {
+            whole if (whole := f"{node.module}.{name.name}") in paths else node.module
+            for node in ast.walk(ast.parse(path.read_text("utf-8")))
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("parl_lite")
+            for name in node.names
+        }
+        - {"parl_lite"}
+        for module, path in paths.items()
+    }
 
 
-def test_imports_point_one_way(root):
+def test_imports_point_one_way(imports):
     layer = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-    for path in (root / "parl_lite").rglob("*.py"):
-        own = path.relative_to(root / "parl_lite").parts[0].removesuffix(".py")
-        for other in imported(ast.parse(path.read_text(encoding="utf-8"))):
-            assert layer[other] <= layer[own], f"{path.name} imports {other}"
+    for module, others in imports.items():
+        for other in others:
+            assert layer[other.split(".")[1]] <= layer[module.split(".")[1]], f"{module} imports {other}"
+
+
+def test_no_imports_go_round_in_a_circle(imports):
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def test_the_equations_load_nothing_optional():

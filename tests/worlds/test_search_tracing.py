@@ -1,7 +1,8 @@
+import pandas as pd
 import pytest
 import torch
 
-from parl_lite.book.examples import play_traced, typical_episode, typical_task
+from parl_lite.book.examples import typical_episode, typical_task
 from parl_lite.seeding import seeded
 from parl_lite.traces.trace import summarise
 from parl_lite.viz.widgets.views import episode
@@ -10,6 +11,11 @@ from parl_lite.worlds.search.baselines import flood
 from parl_lite.worlds.search.world import SearchWorld
 
 WORLD = SearchWorld()
+
+
+def play_traced(world, act, tasks):
+    episodes, rows = world.play_traced(act, tasks)
+    return episodes, pd.DataFrame(rows)
 
 
 def test_a_trace_tells_the_same_story_as_its_episodes():
@@ -48,3 +54,12 @@ def test_the_typical_episode_is_of_its_family_and_always_the_same(family):
 def test_an_unknown_family_is_refused():
     with pytest.raises(ValueError, match="wide, deep, chain"):
         typical_task(WORLD, "tall")
+
+
+def test_a_lost_report_is_an_answer_that_never_came():
+    world = SearchWorld(context=3, accuracy=1, hint_noise=0)
+    with seeded(0, 0):
+        task = typical_task(world, "wide")
+        episodes, trace = play_traced(world, scripted(flood), task)
+    items = int(task["exists"].sum())
+    assert trace["lost"].sum() == items - 3 and episodes.performance == pytest.approx(6 / (3 + items))

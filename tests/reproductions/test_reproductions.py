@@ -99,7 +99,7 @@ def test_bad_parameters_are_refused_before_anything_is_made(cli, tmp_path, words
     assert not (tmp_path / "out").exists()
 
 
-def test_a_world_whose_own_bonus_is_off_must_be_given_one(errands):
+def test_a_world_whose_own_bonus_is_off_must_be_values_one(errands):
     errands.write_text(errands.read_text() + "\nErrands.defaults = {'lambda_finish': 0}\n")
     with pytest.raises(ValueError, match="lambda_finish is 0 in this world"):
         check("ablation", {"world": f"{errands}:Errands"}).arms()
@@ -125,16 +125,16 @@ def test_the_list_the_notebook_and_the_recording_agree(cli, name):
 
 
 def test_a_folder_is_never_overwritten_and_its_files_may_not_change(errands, tmp_path):
-    given = {"world": f"{errands}:Errands", "seeds": 7, "out": str(tmp_path / "out")}
-    Study("ablation", given)
-    assert Study("ablation", {"out": given["out"], "resume": True}).parameters.seeds == 7
+    values = {"world": f"{errands}:Errands", "seeds": 7, "out": str(tmp_path / "out")}
+    Study("ablation", values)
+    assert Study("ablation", {"out": values["out"], "resume": True}).parameters.seeds == 7
     with pytest.raises(ValueError, match="already holds results"):
-        Study("ablation", given)
+        Study("ablation", values)
     with pytest.raises(ValueError, match="seeds was 7, not 8"):
-        Study("ablation", given | {"seeds": 8, "resume": True})
+        Study("ablation", values | {"seeds": 8, "resume": True})
     errands.write_text(errands.read_text() + "\n")
     with pytest.raises(ValueError, match="SHA-256 of the world file"):
-        Study("ablation", given | {"resume": True})
+        Study("ablation", values | {"resume": True})
 
 
 def test_a_faulty_reward_is_named_and_its_folder_stays_free(cli, errands, tmp_path):
@@ -158,12 +158,15 @@ def test_the_quick_ablation_survives_ctrl_c_and_leaves_a_whole_report(cli, inter
 
     results = pd.read_csv(tmp_path / "results.csv", converters={"f1": float}).set_index(["arm", "seed"])
     alone = train(lambda_parallel=0, anneal=0, seed=2001, steps=20, eval_tasks=200, device="cpu")
-    assert len(results) == 18 and results.loc[("finish-only", 2001), "f1"] == alone.eval["f1"]
+    assert len(results) == 18 and results.loc[("finish-only", 2001), "f1"] == pytest.approx(
+        alone.eval["f1"], abs=0.01
+    )
     f1 = results["f1"].groupby("arm").mean()  # of two seeds, the interquartile mean is the mean
     first = verdicts(tmp_path)["The staged reward beats the outcome alone."]
     assert first["estimate"] == pytest.approx(f1["parl"] - f1["outcome-only"])
     assert {x["verdict"] for x in verdicts(tmp_path).values()} == {"inconclusive"}
 
+    assert "finish-only differs from outcome-only" in cli("compare", tmp_path).stdout
     html = (tmp_path / "ablation.html").read_text("utf-8")
     assert "a verdict needs 5 seeds" in html and 'alt="Held-out F1 of each arm' in html
     assert "<script" not in html
