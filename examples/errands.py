@@ -53,6 +53,6 @@ class Errands:
         )
 
 
-def thrifty(episodes: Episodes, progress: float) -> Tensor:
+def thrifty(episodes: Episodes, progress: float, price: float = 0.01) -> Tensor:
     """The task's score, less a little for every step that anyone takes."""
-    return episodes.performance - 0.01 * episodes.total_steps
+    return episodes.performance - price * episodes.total_steps

@@ -34,7 +34,6 @@ seed = 0  # the first of three; the checks should hold for any
 
 # %% mystnb={"code_prompt_show": "Show the imports"} tags=["hide-input"]
 import math
-import os
 
 import torch
 from IPython.display import Markdown
@@ -377,9 +376,10 @@ show_source(Trainer.update)
 # chosen, which is $\log \pi_\text{old}$.
 #
 # `self.reward` scores the episodes. It is told the `progress` of training, from 0 to 1, so that it can anneal
-# its bonuses, and it is the only line that knows PARL's reward. The rewards are laid out with a row for each
-# group, `self.advantages` subtracts each row's mean, as `group_advantages` does, and `flatten` returns to one
-# number an episode. Then we fetch the mask and the clip's range. (`drop_ties` is off: it serves a method of
+# its bonuses, and it is the only line that knows PARL's reward. PARL gives one reward an episode, which `rewards_to_go`
+# passes on as the `returns`. (It does more for [a reward at each stage](../book/your_own.md#a-reward-for-each-stage).) They are laid out with a row for each
+# group, `self.advantages` subtracts each row's mean, as `group_advantages` does, and `per_decision` gives every token its
+# episode's advantage. Then we fetch the mask and the clip's range. (`drop_ties` is off: it serves a method of
 # [chapter 14](other_rewards.ipynb).)
 #
 # The loop makes `epochs` passes over the batch, two by default. In each, `policy.score` works out
@@ -396,11 +396,9 @@ show_source(Trainer.update)
 #
 # We take the preset `constant`, whose bonuses are never annealed, so that
 # the reward means the same throughout. The setting `steps` counts updates, 300 by default, and not an agent's
-# steps. In the search world `train` would take a quicker route to the same update, which
-# [chapter 17](making_it_fast.ipynb) builds, so we ask for the loop that you have just read. What share of the tokens do you expect to be clipped with two passes, and with eight?
+# steps. `train` calls the method that you have just read, once for each. What share of the tokens do you expect to be clipped with two passes, and with eight?
 
 # %%
-os.environ["PARL_LITE_LOOP"] = "plain"
 settings = {"preset": "constant", "steps": 30, "eval_tasks": 100, "device": "cpu"}
 runs = {n: [train("search", seed=seed + i, epochs=n, **settings) for i in range(3)] for n in (2, 8)}
 

@@ -66,7 +66,7 @@ benchmark
 # %% [markdown]
 # ## Where the time goes
 #
-# A **profile** says how a program's time divides among its parts. Ours are drawing the tasks and the chance, applying the world's rules,
+# A **profile** says how a program's time divides among its parts. Ours are drawing the tasks and the random numbers, applying the world's rules,
 # deciding, learning, and the rest, such as rewards and bookkeeping. All our profiles are of one core, half-way through training.
 #
 # An update plays 128 episodes. How many tensor operations do you think that it takes?
@@ -108,10 +108,10 @@ Markdown(
 # The policy does need a change. It is two networks of two layers each. The *stage network* reads five numbers about the episode, and chooses whether to delegate and how many items
 # a subagent gets. The *item network* reads one item's hint and whether it is ready, and chooses who gets it. Each input must now meet its own run's weights.
 #
-# So we pack the inputs into blocks of 64, each from one run. `take` fetches that run's weights for each block, and `baddbmm` works out `bias + weights @ inputs` for all the blocks in one call:
+# So we pack the inputs into blocks of 64, each from one run. `take` fetches that run's weights for each block, and `baddbmm` works out `bias + weights @ inputs` for all the blocks in one call. Any other layer, such as the `Tanh`, is the policy's own module:
 
 # %% tags=["remove-input"]
-show_source(networks.forward)
+show_source(networks.Policies.forward)
 
 # %% [markdown]
 # Why not one block for each run, as wide as the widest needs? Floating-point sums round differently when they are split differently, and in training a last digit can
@@ -229,7 +229,7 @@ draw_profiles()
 # ## Is it the same update?
 #
 # A fast loop that learnt something slightly different would be worse than a slow one. The cohort draws the numbers that the plain loop would, and calls the same
-# rules, rewards, advantages and `token_objective`. What it has of its own, the sampling, the averaging and Adam, we check against the plain loop:
+# rules, rewards, advantages and `token_objective`, and PyTorch's Adam. What it has of its own, the sampling and the averaging, we check against the plain loop:
 
 # %%
 twins, before = deepcopy(runs), [weights(run) for run in runs]
@@ -250,8 +250,10 @@ Claim(
 )
 
 # %% [markdown]
-# That is equal up to rounding. Over a whole run the difference can grow, as it does between two kinds of CPU. So that a sweep's run equals `train`'s exactly, `train` is a cohort of one. The manual says
-# [which runs go in a cohort](../book/commands.md#which-loop-trains-a-run), and how to ask for the plain loop.
+# That is equal up to rounding. Over a whole run the difference can grow, as it does between two kinds of CPU. `train` always takes the plain loop, and only sweeps use cohorts.
+#
+# A twin can also go stale: someone edits the trainer, and the sweep goes on as before. So a sweep makes this same comparison as it trains. If the two updates differ, it says so and takes the plain loop.
+# The manual says [which runs go in a cohort, and when they are checked](../book/commands.md#which-loop-trains-a-run).
 #
 # ## Outside the loop
 
@@ -269,7 +271,7 @@ Markdown(
 # **This path has not been run or timed on a GPU.** The reasoning is as follows. The CPU only queues a GPU's operations, and runs ahead. It must stop and wait whenever it reads a value, even to ask how many episodes
 # are still running. So on a GPU the cohort drops nothing: it masks, every shape is fixed, and the log is read once in ten updates.
 #
-# Fixed shapes allow a **CUDA graph**, which records a function's operations once and then launches them all with one call. A cohort has one for playing and one for learning, with the rewards between them.
+# Fixed shapes allow a **CUDA graph**, which records a function's operations once and then launches them all with one call. A cohort has graphs for playing and for the gradients. The rewards and Adam's steps stay outside them.
 # A graph remembers any Python number that it met, so what changes from one update to the next goes in as a tensor.
 #
 # On a CPU, the tests check that masking learns what dropping does, that an update reads no value, and that replaying the first update's operations gives the later updates exactly. They cannot check CUDA itself:
@@ -342,7 +344,7 @@ Markdown(
 #
 # These times are from one virtual machine, and can differ by a fifth or more from one benchmark to the next. Stable-Baselines3 is a general library, given a brief tuning on a world that is not its usual kind.
 #
-# All of it is for the search world. Other worlds, and your own rewards, use the plain loop. And a large model has the opposite profile: its time is all in the matrix products, and none of this would matter.
+# All of it is for the search world. Other worlds use the plain loop, and so does a reward that reads the decisions. And a large model has the opposite profile: its time is all in the matrix products, and none of this would matter.
 #
 # ## Exercises
 #

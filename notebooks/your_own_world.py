@@ -237,8 +237,8 @@ The same sweep from a shell, which also leaves `results.csv` and the figure in i
 #     --out comparison
 # ```
 #
-# The [reference page](../book/your_own.md) has the rest: baselines, families of tasks, slow set-up, and what
-# keeps a run repeatable.
+# The [reference page](../book/your_own.md) has the rest: a reward's own settings, a world of several stages, baselines, and what
+# keeps a run repeatable. `parl-lite evaluate`, `show` and `compare` [open the runs again](../book/commands.md#evaluate).
 #
 # ## What this does not show
 #

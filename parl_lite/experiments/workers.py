@@ -188,8 +188,8 @@ def train_batch(
             with _noting_failure(result, folder):
                 if stored := read_record(folder / CONFIG):
                     check_unchanged(folder, stored, plan)
-                # The sweep has checked each arm, and a cohort has checks of its own.
-                check = not (together and cohort_size(plan))
+                # The sweep has checked each arm, so only a user's code might still fail on one seed.
+                check = not (isinstance(plan.reward_plugin, str) and cohort_size(plan))
                 runs.append(folders.enter_context(opened(plan, folder, resume=True, check=check)))
 
         def count(_: int) -> None:

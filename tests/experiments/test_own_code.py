@@ -53,8 +53,8 @@ def test_a_reward_may_be_an_object_and_import_its_neighbours(tmp_path):
         ("(count, 1)", "(1, count)", "a row for each task"),
         ("performance=done", "performance=100 * done", "from 0 to 1"),
         ("episodes.total_steps", "episodes.main_steps", "shape (128,), not one of shape (128, 128)"),
-        ("0.01 * episodes.total_steps", "torch.nan", "NaN"),
-        ("episodes: Episodes, progress: float", "episodes", "(episodes, progress)"),
+        ("price * episodes.total_steps", "torch.nan", "NaN"),
+        ("progress: float, price: float = 0.01", "*, price=1", "(episodes, progress)"),
     ],
 )
 def test_a_fault_is_named_and_the_folder_stays_free(cli, errands, tmp_path, old, new, cause):
