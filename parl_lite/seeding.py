@@ -1,4 +1,4 @@
-"""Repeatable runs: a fixed number of threads, and chance that follows from (seed, update) alone."""
+"""Repeatable runs: a fixed number of threads, and randomness that follows from (seed, update) alone."""
 
 import random
 from collections.abc import Iterator
@@ -17,10 +17,16 @@ def stream_of(seed: int, update: int, held_out: bool = False) -> int:
 def seeded(seed: int, update: int, held_out: bool = False) -> Iterator[None]:
     """Seed the global generators, and give the caller's own CPU states back afterwards."""
     stream = stream_of(seed, update, held_out)
+    with generators_restored():
+        random.seed(stream)
+        np.random.seed(stream)
+        torch.manual_seed(stream)
+        yield
+
+
+@contextmanager
+def generators_restored() -> Iterator[None]:
     python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    random.seed(stream)
-    np.random.seed(stream)
-    torch.manual_seed(stream)
     try:
         yield
     finally:

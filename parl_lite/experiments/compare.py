@@ -82,18 +82,19 @@ def gather(folders: Sequence[Path]) -> Arms:
     groups: list[tuple[dict[str, Any], Path, dict[int, Run]]] = []
     seen = set()
     for folder in folders:
+        found: dict[str, tuple[dict[str, Any], dict[int, Run]]] = {}
         for run in _runs_in(folder):
-            assert run.folder is not None
-            if (place := run.folder.resolve()) in seen:
-                continue
-            seen.add(place)
-            stored, seed = read_record(place / CONFIG) or {"sha256": {}}, run.config["seed"]
-            key = identity(run.config, stored["sha256"]) | {"seed": None, "label": run.label}
+            if (place := Path(str(run.folder)).resolve()) not in seen:
+                seen.add(place)
+                hashes = (read_record(place / CONFIG) or {}).get("sha256", {})
+                key = identity(run.config, hashes) | {"seed": None, "label": run.label}
+                found.setdefault(repr(key), (key, {}))[1][run.config["seed"]] = run
+        for key, runs in found.values():
             # The same seed twice is a repeat, perhaps after an edit to the package, and no new evidence.
-            group = next((runs for other, _, runs in groups if other == key and seed not in runs), None)
-            if group is None:
-                groups.append((key, folder, group := {}))
-            group[seed] = run
+            if same := [x for other, _, x in groups if other == key and x.keys().isdisjoint(runs)]:
+                same[0].update(runs)
+            else:
+                groups.append((key, folder, runs))
 
     names = []
     for key, _, runs in groups:

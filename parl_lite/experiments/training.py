@@ -48,23 +48,28 @@ class Training:
         report(self.trainer.updates)
         with threads(self.plan.settings.threads):
             while self.trainer.updates < self.trainer.steps:
-                statistics = self.trainer.update()
+                row, statistics = self.heading(self.trainer.updates), self.trainer.update()
                 values = torch.stack([x.float() for x in statistics.values()]).tolist()
-                self.record([dict(zip(statistics, values, strict=True))])
+                self.record([row | dict(zip(statistics, values, strict=True))])
                 report(self.trainer.updates)
 
-    def record(self, statistics: list[Row], patience: float = 1) -> None:
+    def heading(self, done: int) -> Row:
+        """The start of the log's line after this many updates."""
+        row: Row = {"update": done + 1}
+        if lambdas := getattr(self.plan.reward, "lambdas", None):
+            row["lambda_parallel"], row["lambda_finish"] = lambdas(done / self.trainer.steps)
+        return row
+
+    def record(self, rows: list[Row], patience: float = 1) -> None:
         """Log the latest updates, and save a checkpoint if they are the last or one is due."""
         first, error = len(self.log), None
-        for row in statistics:
-            update = len(self.log) + 1
+        for row in rows:
             if broken := [name for name, x in row.items() if not math.isfinite(x)]:
-                error = f"the {broken[0]} is {row[broken[0]]} at update {update}, so training has stopped"
+                error = (
+                    f"the {broken[0]} is {row[broken[0]]} at update {row['update']}, so training has stopped"
+                )
                 break
-            head: Row = {"update": update}
-            if lambdas := getattr(self.plan.reward, "lambdas", None):
-                head["lambda_parallel"], head["lambda_finish"] = lambdas((update - 1) / self.trainer.steps)
-            self.log.append(head | row | {"finish_rate": finish_rate(row["finished"], row["subagents"])})
+            self.log.append(row | {"finish_rate": finish_rate(row["finished"], row["subagents"])})
 
         if self.folder:
             waited = time.monotonic() - self.saved_at > patience * SECONDS_BETWEEN

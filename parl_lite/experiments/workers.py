@@ -231,7 +231,7 @@ def _train_cohort(runs: list[Training], compiled: bool, report: Callable[[int], 
     arms = defaultdict(list)
     for run in runs:
         arms[str(run.plan.config | {"seed": None})].append(run)
-    runs, first = [run for arm in arms.values() for run in arm], runs[0].trainer
+    first = runs[0].trainer
     start, last = first.updates, first.steps - 1
     with threads(runs[0].plan.settings.threads):
         cohort = Cohort([[run.trainer for run in arm] for arm in arms.values()], compiled)
@@ -242,12 +242,16 @@ def _train_cohort(runs: list[Training], compiled: bool, report: Callable[[int], 
                         run.discard()
                     raise NotTheSame(why)
             count = min(STRIDE, CHECK_EVERY - first.updates % CHECK_EVERY, max(last - first.updates, 1))
-            taken = [cohort.update() for _ in range(count)]
+            updates = range(first.updates, first.updates + count)
+            taken = [cohort.update() for _ in updates]
             cohort.hand_back()
-            values = torch.stack([torch.stack(list(x.values()), 1) for x in taken], 1).tolist()
-            for run, rows in zip(runs, values, strict=True):
-                statistics = [dict(zip(taken[0], row, strict=True)) for row in rows]
-                run.record(statistics, patience=max(1, len(runs) / CHECKPOINTS_A_SECOND))
+            values = iter(torch.stack([torch.stack(list(x.values()), 1) for x in taken], 1).tolist())
+            for arm in arms.values():
+                headings = [arm[0].heading(done) for done in updates]
+                for run in arm:
+                    statistics = (dict(zip(taken[0], row, strict=True)) for row in next(values))
+                    rows = [heading | own for heading, own in zip(headings, statistics, strict=True)]
+                    run.record(rows, patience=max(1, len(runs) / CHECKPOINTS_A_SECOND))
             report(first.updates)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any, cast
@@ -17,7 +17,8 @@ from parl_lite.fast.backends import Graphed, compiled_rules, send
 from parl_lite.fast.learning import StackedOptimizer, collect, flat_state, gradients, statistics
 from parl_lite.fast.playing import Draws, Outcomes, play, rules
 from parl_lite.loss import rewards_to_go, tied_groups
-from parl_lite.seeding import seeded, stream_of
+from parl_lite.rewards import ConvexReward, StagedReward
+from parl_lite.seeding import generators_restored, stream_of
 from parl_lite.trainer import Trainer
 from parl_lite.worlds import choices
 from parl_lite.worlds.search.world import SearchWorld, shape
@@ -48,13 +49,12 @@ class Cohort:
     """
 
     def __init__(self, arms: Sequence[Sequence[Trainer]], compiled: bool = False) -> None:
-        self.optimizer = StackedOptimizer(arms)
-        self.trainers = self.optimizer.trainers
+        self.arms, self.trainers = arms, [trainer for arm in arms for trainer in arm]
         self.first = first = self.trainers[0]
         for name in SHARED:
             if any(getattr(trainer, name) != getattr(first, name) for trainer in self.trainers):
                 raise ValueError(f"the runs of a cohort must have the same {name}")
-        self.world = cast(SearchWorld, first.world)
+        self.world, self.optimizer = cast(SearchWorld, first.world), StackedOptimizer(arms)
 
         def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
             return Graphed(function) if first.device.type == "cuda" else function
@@ -68,7 +68,7 @@ class Cohort:
     def update(self) -> dict[str, Tensor]:
         """One update of every run, and the trainer's statistics as (R,). It never waits for a GPU."""
         first, weights, runs = self.first, self.optimizer.weights, len(self.trainers)
-        with seeded(0, 0):  # only to give the caller's generators back
+        with generators_restored():
             draws, generators = self._draw()
             decisions, outcomes, critical_steps = self.play(weights, draws)
             returns, advantages, tied = self._credit(outcomes, shape(draws.tasks), generators)
@@ -120,30 +120,41 @@ class Cohort:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns and advantages, (R, T, tasks, K), and the tied groups, (R, T, tasks).
 
-        Each run's reward is given what its trainer would give it, but for the decisions.
+        A reward is given what the run's trainer would give it, but for the decisions.
         """
         first, runs = self.first, len(self.trainers)
         columns = outcomes._asdict() | {"success": outcomes.performance >= self.world.success_threshold}
         columns |= {name: x.repeat_interleave(first.group_size) for name, x in labels.items()}
-        by_run = {name: x.chunk(runs) for name, x in columns.items()}
+        columns = {name: x.unflatten(0, (runs, -1)) for name, x in columns.items()}
         lengths = [self.world.stages] * runs
         if choices.on_cpu(outcomes.main_steps):  # there a rollout ends with its longest episode
-            lengths = outcomes.main_steps.unflatten(0, (runs, -1)).amax(1).count_nonzero(1).tolist()
+            lengths = columns["main_steps"].amax(1).count_nonzero(1).tolist()
 
         returns = outcomes.performance.new_zeros(runs, self.world.stages, first.tasks, first.group_size)
         advantages = torch.zeros_like(returns)
-        for number, (trainer, stages) in enumerate(zip(self.trainers, lengths, strict=True)):
-            own = {name: x[number] for name, x in by_run.items()}
+        for part in self._rewarded_together():
+            trainer, stages = self.trainers[part.start], max(lengths[part])
+            own = {name: x[part].flatten(0, 1) for name, x in columns.items()}
             own |= {name: own[name][:, :stages].contiguous() for name in ("main_steps", "sub_steps")}
             extras = {name: own.pop(name) for name in labels}
-            stream, state = generators[number]
+            stream, state = generators[part.start]
             random.seed(stream)
             np.random.seed(stream)
             torch.set_rng_state(state)
             rewards = trainer.reward(without_decisions(**own, extras=extras), trainer.progress)
-            to_go = rewards_to_go(rewards.detach().float()).reshape(-1, first.tasks, first.group_size)
-            returns[number, :stages], advantages[number, :stages] = to_go, trainer.advantages(to_go)
+            to_go = rewards_to_go(rewards.detach().float()).unflatten(1, (-1, *returns.shape[2:]))
+            returns[part, :stages] = to_go.transpose(0, 1)
+            advantages[part, :stages] = trainer.advantages(to_go).transpose(0, 1)
         return returns, advantages, tied_groups(returns)
+
+    def _rewarded_together(self) -> Iterator[slice]:
+        """A run at a time, since a reward may look across its batch. Ours do not, so a call serves an arm."""
+        end = 0
+        for arm in self.arms:
+            ours = type(getattr(arm[0].reward, "__self__", None)) in (StagedReward, ConvexReward)
+            size = len(arm) if ours and not arm[0].drop_ties else 1
+            start, end = end, end + len(arm)
+            yield from (slice(x, x + size) for x in range(start, end, size))
 
 
 def disagreement(trainer: Trainer) -> str | None:

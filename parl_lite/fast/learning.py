@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils import parameters_to_vector
 
 from parl_lite.fast.networks import BLOCK, Blocks, Policies, add_up, take, unpack
@@ -80,39 +81,50 @@ def _entropies(tables: list[Tensor], batch: Batch) -> Tensor:
 
 
 class StackedOptimizer:
-    """The trainers' own kind of optimiser, with their settings, over a row of `weights` for each run."""
+    """The trainers' own kind of optimiser, with each arm's settings, over a row of weights for each run."""
 
     def __init__(self, arms: Sequence[Sequence[Trainer]]) -> None:
-        self.trainers = [trainer for arm in arms for trainer in arm]
-        self.weights = torch.stack([parameters_to_vector(x.trainable).detach() for x in self.trainers])
-        self.rows = self.weights.unbind()
-        rows = iter(self.rows)
-        groups = [
-            arm[0].optimizer.param_groups[0] | {"params": [next(rows) for _ in arm], "foreach": True}
-            for arm in arms
-        ]
-        kind: Any = type(self.trainers[0].optimizer)
-        self.optimizer = kind(groups)
-        for trainer, row in zip(self.trainers, self.rows, strict=True):
-            self.optimizer.state[row] = flat_state(trainer)
+        self.arms, self.sizes = arms, [len(arm) for arm in arms]
+        vectors = [parameters_to_vector(x.trainable).detach() for arm in arms for x in arm]
+        padded = _stacked(vectors)
+        self.weights, self.blocks = padded[:, : len(vectors[0])], padded.split(self.sizes)
+        pairs = list(zip(arms, self.blocks, strict=True))
+        kind: Any = type(arms[0][0].optimizer)
+        self.optimizer = kind([arm[0].optimizer.param_groups[0] | {"params": [x]} for arm, x in pairs])
+        for arm, block in pairs:
+            states = [flat_state(trainer) for trainer in arm]
+            self.optimizer.state[block] = {
+                name: _stacked([state[name] for state in states]) if x.ndim else x
+                for name, x in states[0].items()
+            }
 
     def step(self, gradient: Tensor) -> None:
-        for row, own in zip(self.rows, gradient, strict=True):
-            row.grad = own
+        for block, own in zip(self.blocks, _padded(gradient).split(self.sizes), strict=True):
+            block.grad = own
         self.optimizer.step()
 
     @torch.no_grad()
     def hand_back(self) -> None:
         """Leave each trainer as its own updates would have, so that it can be saved, scored or trained on."""
-        for trainer, row in zip(self.trainers, self.rows, strict=True):
-            start = 0
-            for parameter in trainer.trainable:
-                own = slice(start, start := start + parameter.numel())
-                parameter.copy_(row[own].view_as(parameter))
-                trainer.optimizer.state[parameter] = {
-                    name: (x[own].view_as(parameter) if x.ndim else x).clone()
-                    for name, x in self.optimizer.state[row].items()
-                }
+        for arm, block in zip(self.arms, self.blocks, strict=True):
+            for row, trainer in enumerate(arm):
+                start = 0
+                for parameter in trainer.trainable:
+                    own = row, slice(start, start := start + parameter.numel())
+                    parameter.copy_(block[own].view_as(parameter))
+                    trainer.optimizer.state[parameter] = {
+                        name: (x[own].view_as(parameter) if x.ndim else x).clone()
+                        for name, x in self.optimizer.state[block].items()
+                    }
+
+
+def _stacked(vectors: list[Tensor]) -> Tensor:
+    return _padded(torch.stack(vectors))
+
+
+def _padded(rows: Tensor) -> Tensor:
+    """A CPU works in whole vectors, and may round what is left over differently. So none is left over."""
+    return pad(rows, (0, -rows.shape[1] % BLOCK))
 
 
 def flat_state(trainer: Trainer) -> dict[str, Tensor]:
