@@ -47,7 +47,7 @@ from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.reproductions.study import RecordedStudy
 from parl_lite.seeding import seeded
 from parl_lite.worlds.columns import RWKVStateFusion, SpecialistRouter
-from parl_lite.worlds.columns.rewards import finish_reward, parallel_reward
+from parl_lite.worlds.columns.world import finish_reward, parallel_reward
 
 # %% [markdown]
 # ## One column by hand

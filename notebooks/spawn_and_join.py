@@ -51,13 +51,10 @@ from parl_lite.experiments.reproductions.study import RecordedStudy
 from parl_lite.seeding import seeded
 from parl_lite.viz.widgets.threads import thread_tree
 from parl_lite.viz.work import accuracy_against_work
-from parl_lite.worlds.countdown.checker import is_solution
-from parl_lite.worlds.countdown.solvers import keep_the_best
-from parl_lite.worlds.countdown.tasks import problem
-from parl_lite.worlds.countdown.transcript import answers, transcript
-from parl_lite.worlds.countdown.tree import draw_noise
-from parl_lite.worlds.countdown.votes import consensus
-from parl_lite.worlds.countdown.world import CountdownWorld
+from parl_lite.worlds.countdown.policy import keep_the_best
+from parl_lite.worlds.countdown.rules import is_solution, problem
+from parl_lite.worlds.countdown.threads import answers, draw_noise, transcript
+from parl_lite.worlds.countdown.world import CountdownWorld, consensus
 
 # %% [markdown]
 # ## One problem by hand

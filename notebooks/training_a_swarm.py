@@ -42,8 +42,8 @@ from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording
 from parl_lite.seeding import seeded
 from parl_lite.viz.curves import learning_curves
-from parl_lite.worlds.language import scripts
 from parl_lite.worlds.language.chats import Record
+from parl_lite.worlds.language.tasks import alone, delegating
 from parl_lite.worlds.language.world import LanguageWorld
 
 # %% [markdown]
@@ -67,7 +67,7 @@ f1 = {
     script.__name__: pd.Series(world.follow(script, tasks).performance)
     .groupby(tasks["family"].numpy())
     .mean()
-    for script in (scripts.alone, scripts.delegating)
+    for script in (alone, delegating)
 }
 
 # %%

@@ -62,9 +62,8 @@ from parl_lite.experiments.statistics import interquartile_mean, with_interval
 from parl_lite.seeding import seeded
 from parl_lite.viz.intervals import intervals
 from parl_lite.viz.work import accuracy_against_work
-from parl_lite.worlds.countdown.tree import draw_noise
-from parl_lite.worlds.countdown.votes import repeated
-from parl_lite.worlds.countdown.world import CountdownWorld
+from parl_lite.worlds.countdown.threads import draw_noise
+from parl_lite.worlds.countdown.world import CountdownWorld, repeated
 
 # %%
 study = begin("countdown", globals())

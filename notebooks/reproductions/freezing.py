@@ -57,13 +57,12 @@ import torch
 
 from parl_lite.book.source import show_source
 from parl_lite.evaluation import evaluate
-from parl_lite.experiments.gradient_noise import noise_share, team_gradients
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.reproductions.study import begin
 from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import interquartile_mean, with_interval
 from parl_lite.viz.intervals import intervals
-from parl_lite.worlds.apprentices.subagents import Subagents
+from parl_lite.worlds.apprentices import Subagents, noise_share, team_gradients
 
 # %%
 study = begin("freezing", globals())

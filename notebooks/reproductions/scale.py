@@ -61,8 +61,7 @@ from parl_lite.experiments.reproductions.verdicts import judge
 from parl_lite.experiments.statistics import along, with_interval
 from parl_lite.seeding import seeded
 from parl_lite.viz.trends import trends
-from parl_lite.worlds.crowd.rules import CREWS
-from parl_lite.worlds.crowd.tasks import draw_tasks
+from parl_lite.worlds.crowd import CREWS, draw_lists
 
 # %%
 study = begin("scale", globals())
@@ -106,7 +105,7 @@ def costs(played: Episodes) -> dict[str, float]:
 def on_lists(run: Any, play: Player, length: int) -> dict[str, float]:
     """Each seed draws its own held-out lists, which are the same for every arm."""
     with seeded(run.config["seed"], length, held_out=True):
-        tasks = draw_tasks(run.world, torch.full((study.parameters.lists,), length))
+        tasks = draw_lists(run.world, torch.full((study.parameters.lists,), length))
         return {"rows": length} | costs(play(tasks))
 
 

@@ -38,7 +38,8 @@ def find_world(spec: Any) -> Found:
     if spec not in WORLDS:
         raise unknown("world", spec, WORLDS)
     try:
-        return Found(getattr(import_module(f"parl_lite.worlds.{spec}.world"), WORLDS[spec]), spec)
+        module = spec if spec in ("apprentices", "crowd") else f"{spec}.world"
+        return Found(getattr(import_module(f"parl_lite.worlds.{module}"), WORLDS[spec]), spec)
     except ModuleNotFoundError as error:
         raise missing_extra(
             f"the {spec} world needs", error, "llm" if spec == "language" else "models"
@@ -47,7 +48,8 @@ def find_world(spec: Any) -> Found:
 
 def worlds_with_setting(name: str) -> list[str]:
     """Read from the settings alone, which need no extra."""
-    modules = {world: import_module(f"parl_lite.worlds.{world}.settings") for world in WORLDS}
+    places = {world: world for world in WORLDS} | {"search": "search.settings"}
+    modules = {world: import_module(f"parl_lite.worlds.{place}") for world, place in places.items()}
     return [w for w, module in modules.items() if hasattr(getattr(module, f"{w.title()}Settings"), name)]
 
 

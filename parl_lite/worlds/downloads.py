@@ -20,11 +20,15 @@ def fetch(name: str, url: str, digest: str) -> Path:
         if sha256(path) != digest:
             raise ValueError(f"{path}, under PARL_LITE_DATA, differs from the published file at {url}")
         return path
-    path = cache_folder() / name
+    advice = f"download it yourself as FOLDER/{name} and set PARL_LITE_DATA=FOLDER"
+    return download(url, cache_folder() / name, f"sha256:{digest}", advice)
+
+
+def download(url: str, path: Path, known_hash: str | None, advice: str) -> Path:
+    """Unless `path` has it already. `advice` is for when the download fails."""
     try:
-        return Path(pooch.retrieve(url, f"sha256:{digest}", fname=path.name, path=path.parent))
+        return Path(pooch.retrieve(url, known_hash, fname=path.name, path=path.parent))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise ValueError(f"cannot write {path}: {error.strerror}") from error
-        advice = f"download it yourself as FOLDER/{name} and set PARL_LITE_DATA=FOLDER"
         raise ValueError(f"cannot download {url} ({type(error).__name__}); {advice}") from error

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from parl_lite.seeding import seeded
 from parl_lite.worlds.countdown.policy import Searcher
-from parl_lite.worlds.countdown.tasks import TEST, draw_tasks, problem
-from parl_lite.worlds.countdown.transcript import answers, transcript
+from parl_lite.worlds.countdown.rules import TEST, draw_tasks, problem
+from parl_lite.worlds.countdown.threads import answers, transcript
 from parl_lite.worlds.countdown.world import CountdownWorld
 
 pytestmark = pytest.mark.slow

@@ -2,11 +2,16 @@ import pytest
 import torch
 
 from parl_lite import train
-from parl_lite.experiments.gradient_noise import noise_share, team_gradients
 from parl_lite.experiments.plan import make_plan
 from parl_lite.seeding import seeded
-from parl_lite.worlds.apprentices.subagents import HIDDEN, Subagents, right_answers
-from parl_lite.worlds.apprentices.world import ApprenticesWorld
+from parl_lite.worlds.apprentices import (
+    HIDDEN,
+    ApprenticesWorld,
+    Subagents,
+    noise_share,
+    right_answers,
+    team_gradients,
+)
 
 
 def accuracy(subagents, shift=0, offset=0):
@@ -55,6 +60,23 @@ def test_only_thawed_subagents_enter_the_loss_the_optimiser_and_the_checkpoint(p
     assert played.mask[:, -32:].any() == (accuracy(trainer.policy.subagents) != before) == bool(plasticity)
     assert any("subagents" in name for name in trainer.state_dict()["policy"]) == bool(plasticity)
     assert accuracy(Subagents(300, 0)) == before  # the next run starts from the same ones
+
+
+@pytest.mark.parametrize("player", ["policy", "expert"])
+def test_a_subagents_answer_is_a_decision_of_the_stage_that_reported_it(player):
+    world = ApprenticesWorld(plasticity=1)
+    with seeded(0, 0):
+        team, tasks = world.build_policy(), world.draw_tasks(50, False)
+        played = world.rollout(team, tasks) if player == "policy" else world.baselines(team)[player](tasks)
+    stages, reported = played.main_steps.shape[1], played.extras["reported"]
+    assert played.decision_stages.shape == played.mask.shape and played.decision_stages.dtype == torch.long
+    own, answers = played.decision_stages[:, :-32], played.decision_stages[:, -32:]
+    assert (own.view(50, stages, own.shape[1] // stages) == torch.arange(stages)[:, None]).all()
+    assert answers.max() > 0 and not answers[~reported].any()
+    assert played.sub_steps.any(2).gather(1, answers)[reported].all()  # some subagent worked in that stage
+    if player == "policy":  # and the orchestrator decided on that very item then
+        asked = played.mask[:, :-32].view(50, stages, -1)[..., 2:]
+        assert asked.gather(1, answers[:, None])[:, 0][reported].all()
 
 
 @pytest.mark.slow

@@ -16,8 +16,9 @@ from sklearn.metrics import f1_score
 from parl_lite import critical_steps, train
 from parl_lite.evaluation import evaluate
 from parl_lite.experiments.plan import make_plan
-from parl_lite.worlds.columns import episode, pooling, pretraining, rewards
-from parl_lite.worlds.columns.network import CELLS_A_STEP, Annotator
+from parl_lite.worlds.columns import pooling
+from parl_lite.worlds.columns.policy import CELLS_A_STEP, Annotator, pretrained_generalist
+from parl_lite.worlds.columns.world import finish_reward, outcome, parallel_reward, table_f1, timing
 
 WORDS = {"City": "burg", "Lake": "water", "Saint": "holy", "Company": "limited", "Film": "returns"}
 
@@ -45,20 +46,18 @@ def test_the_rewards_by_hand():
     exists, answered = flags([1, 1], [1, 0], [1, 0]), flags([1, 0], [1, 0], [1, 0])
     active = flags([[1, 0], [1, 0]], [[1, 1], [0, 0]], [[0, 0], [0, 0]])
     helped = flags([[1, 0], [0, 0]], [[1, 1], [0, 0]], [[0, 0], [0, 0]])
-    f1 = rewards.table_f1(flags([1, 0], [1, 0], [0, 0]), answered, exists)
+    f1 = table_f1(flags([1, 0], [1, 0], [0, 0]), answered, exists)
     assert f1.tolist() == pytest.approx([2 / 3, 1, 0])
-    assert rewards.parallel_reward(active, helped, exists, 0.5, 0).tolist() == [0.25, 2, 0]
+    assert parallel_reward(active, helped, exists, 0.5, 0).tolist() == [0.25, 2, 0]
     # The loads are 3/4 and 1/4, so the first specialist pays a half each time, and the second earns one.
-    assert rewards.parallel_reward(active, helped, exists, 0.5, 1).tolist() == [-0.25, 2, 0]
-    assert rewards.finish_reward(active, answered, exists).tolist() == [0.5, 0, 0]
+    assert parallel_reward(active, helped, exists, 0.5, 1).tolist() == [-0.25, 2, 0]
+    assert finish_reward(active, answered, exists).tolist() == [0.5, 0, 0]
 
 
 @given(st.integers(1, 4), st.lists(st.booleans(), min_size=1, max_size=5), st.integers(1, 15), st.booleans())
 def test_the_timing_agrees_with_a_clock(steps, active, budget, side_by_side):
     ends = [steps + 2 * (1 if side_by_side else turn + 1) for turn in range(sum(active))]
-    time = episode.timing(
-        torch.tensor([[steps, 0]]), flags([active, [0] * len(active)]), budget, side_by_side
-    )
+    time = timing(torch.tensor([[steps, 0]]), flags([active, [0] * len(active)]), budget, side_by_side)
     assert critical_steps(time.main_steps, time.sub_steps) == min(max([steps, *ends]), budget)
     assert time.finished.sum() == sum(end <= budget for end in ends)
     assert time.answered.tolist() == [[max([steps, *ends]) <= budget, False]]
@@ -117,13 +116,14 @@ def test_evaluation_is_the_orchestrators_own_forward_pass_and_training_explores(
     assert not explored.actions.active.equal(chosen.active)
 
 
-def test_doubtful_columns_weigh_more_and_forced_or_unused_choices_are_not_learnt(small):
+def test_uncertain_columns_weigh_more_and_forced_or_unused_choices_are_not_learnt(small):
     trainer = make_plan(small | {"emphasis": 3}).trainer()
     tasks = trainer.world.draw_tasks(20, False)
-    played, exists = episode.play(trainer.world, 1, trainer.policy, tasks), tasks["columns"] >= 0
-    doubt = 1 - trainer.policy.primary(tasks["cells"][exists][:, :CELLS_A_STEP]).exp().amax(-1)
+    trainer.world.forced_rate = 1
+    played, exists = trainer.world.rollout(trainer.policy, tasks), tasks["columns"] >= 0
+    uncertainty = 1 - trainer.policy.primary(tasks["cells"][exists][:, :CELLS_A_STEP]).exp().amax(-1)
     weights, mask = (x.view(*exists.shape, 7) for x in (played.token_weights, played.mask))
-    torch.testing.assert_close(weights[exists], (1 + 3 * doubt)[:, None].expand(-1, 7))
+    torch.testing.assert_close(weights[exists], (1 + 3 * uncertainty)[:, None].expand(-1, 7))
     assert mask[..., 0].equal(exists) and not mask[..., 1:-1].any()
     assert mask[..., -1][exists].equal(played.actions.steps <= 2)
 
@@ -150,7 +150,7 @@ def test_the_command_scores_every_baseline_and_a_cold_cache_changes_nothing(smal
             ).returncode
             == 0
         )
-        pretraining.generalist.cache_clear()
+        pretrained_generalist.cache_clear()
     found = summary(tmp_path / "warm")
     assert found == summary(tmp_path / "cold") and found["config"]["preset"] == "phased"
     started = {name: x["subagents"] for name, x in found["baselines"].items()}
@@ -167,8 +167,8 @@ def test_with_no_blanks_the_mean_over_tasks_is_micro_f1(small):
     def play(tasks):
         played = world.rollout(world.build_policy(), tasks)
         nobody, steps = played.extras["active"] & False, (tasks["columns"] >= 0).long()
-        time = episode.timing(steps, nobody, 1, True)
-        return replace(played, **episode.outcome(tasks, guess[tasks["columns"]], nobody, time))
+        time = timing(steps, nobody, 1, True)
+        return replace(played, **outcome(tasks, guess[tasks["columns"]], nobody, time))
 
     held_out = list(world.parts.held_out)
     wanted = pytest.approx(f1_score(world.corpus.gold[held_out], guess[held_out], average="micro"))

@@ -10,14 +10,11 @@ import torch
 from parl_lite import train
 from parl_lite.experiments.plan import make_plan
 from parl_lite.seeding import seeded
-from parl_lite.worlds.countdown import solvers, world
-from parl_lite.worlds.countdown.checker import is_solution
-from parl_lite.worlds.countdown.policy import Searcher
-from parl_lite.worlds.countdown.tasks import TRAINING, draw_tasks, problem
-from parl_lite.worlds.countdown.transcript import answers, transcript
-from parl_lite.worlds.countdown.tree import States, draw_noise
-from parl_lite.worlds.countdown.votes import repeated
-from parl_lite.worlds.countdown.world import CountdownWorld
+from parl_lite.worlds.countdown import world
+from parl_lite.worlds.countdown.policy import Searcher, apr, keep_the_best, sos_plus
+from parl_lite.worlds.countdown.rules import TRAINING, draw_tasks, is_solution, problem
+from parl_lite.worlds.countdown.threads import States, answers, draw_noise, transcript
+from parl_lite.worlds.countdown.world import CountdownWorld, repeated
 
 SMALL = dict(steps=2, tasks=4, imitation=5, eval_tasks=30, device="cpu")
 
@@ -29,7 +26,7 @@ def chance():
 
 
 def scripted(beam, child_beam, spawn):
-    return partial(solvers.keep_the_best, *(torch.tensor([[x]]) for x in (beam, child_beam, spawn)))
+    return partial(keep_the_best, *(torch.tensor([[x]]) for x in (beam, child_beam, spawn)))
 
 
 def one_line_at_a_time(levels, episode, context):
@@ -67,9 +64,7 @@ def one_line_at_a_time(levels, episode, context):
 @pytest.mark.parametrize("player", ["solver", "network"])
 def test_the_batch_agrees_with_a_search_of_one_line_at_a_time(player, context):
     tasks = draw_tasks(40, TRAINING)
-    played = CountdownWorld(context=context).play(
-        solvers.apr(40) if player == "solver" else Searcher().choose, tasks
-    )
+    played = CountdownWorld(context=context).play(apr(40) if player == "solver" else Searcher().choose, tasks)
     for i, answer in enumerate(answers(played)):
         lengths, finished, decisions, solved = one_line_at_a_time(played.observations[0], i, context)
         text = transcript(played, i)
@@ -138,10 +133,10 @@ def test_a_child_knows_only_its_message():
 
 
 def test_the_solvers_draw_their_beams_as_aprs_do():
-    beam, child_beam, spawn = solvers.apr(5000).args
+    beam, child_beam, spawn = apr(5000).args
     assert (beam.min(), beam.max(), child_beam.max(), (child_beam - beam).min()) == (1, 10, 15, 0)
     assert not spawn[beam == 1].any() and spawn[beam > 1].float().mean() == pytest.approx(0.9, abs=0.02)
-    beam, _, spawn = solvers.sos_plus(500, 5).args
+    beam, _, spawn = sos_plus(500, 5).args
     assert beam.unique().tolist() == [1, 2, 3, 4, 5] and not spawn.any()
 
 
@@ -188,7 +183,7 @@ def test_the_baselines_are_the_policy_before_rl_and_a_run_with_no_children():
 
 def test_a_warm_cache_changes_nothing():
     plan = make_plan({"world": "countdown"} | SMALL)
-    world._imitator.cache_clear()
+    world._imitation_policy.cache_clear()
     cold = plan.trainer()
     cold.update()
     warm = plan.trainer()

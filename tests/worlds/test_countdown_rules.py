@@ -8,11 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parl_lite.seeding import seeded
-from parl_lite.worlds.countdown.checker import is_solution
-from parl_lite.worlds.countdown.rules import divisor_distance, moves, solvable
-from parl_lite.worlds.countdown.tasks import TEST, TRAINING, VALIDATION, draw_tasks, part_of, problem
-from parl_lite.worlds.countdown.votes import consensus
-from parl_lite.worlds.countdown.world import CountdownWorld
+from parl_lite.worlds.countdown.rules import (
+    TEST,
+    TRAINING,
+    VALIDATION,
+    divisor_distance,
+    draw_tasks,
+    is_solution,
+    moves,
+    part_of,
+    problem,
+    solvable,
+)
+from parl_lite.worlds.countdown.world import CountdownWorld, consensus
 
 
 def reachable(numbers):

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 from parl_lite import train
 from parl_lite.seeding import seeded
-from parl_lite.worlds.crowd import rules
-from parl_lite.worlds.crowd.tasks import draw_tasks, earlier_rows
-from parl_lite.worlds.crowd.world import CrowdWorld
+from parl_lite.worlds.crowd import CREWS, TEAMS, CrowdWorld, draw_lists, earlier_rows
 
 
 def play(items, costs, subagents, teams=1, **settings):
@@ -49,7 +47,7 @@ def test_a_stopped_subagent_reports_what_it_has_and_an_idle_one_has_not_finished
 def test_a_vote_mends_only_the_mistakes_that_are_not_shared(teams, herding, expected):
     world = CrowdWorld(rows=50, repeats=0, accuracy=0.7, herding=herding)
     with seeded(0, 0):
-        played = world.play(100, teams, draw_tasks(world, torch.full((1000,), 50)))
+        played = world.play(100, teams, draw_lists(world, torch.full((1000,), 50)))
     assert played.performance.mean() == pytest.approx(expected, abs=0.007)
 
 
@@ -81,7 +79,7 @@ def plain_episode(world, task, subagents, teams, luck, herd):
     return f1, min(main + max(needed.values()), world.budget), finished
 
 
-@given(st.integers(0, 10**6), st.sampled_from(rules.CREWS), st.sampled_from(rules.TEAMS), st.integers(1, 60))
+@given(st.integers(0, 10**6), st.sampled_from(CREWS), st.sampled_from(TEAMS), st.integers(1, 60))
 def test_the_rules_agree_with_a_plain_loop(seed, subagents, teams, budget):
     world = CrowdWorld(rows=60, repeats=0.3, coordination=0.25, budget=budget, accuracy=0.5)
     with seeded(seed, 0):

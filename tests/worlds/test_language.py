@@ -10,9 +10,8 @@ import transformers
 from parl_lite import train
 from parl_lite.experiments.plan import make_plan
 from parl_lite.seeding import seeded
-from parl_lite.worlds.language import chats, passes, scripts, tasks
-from parl_lite.worlds.language.passes import Segment
-from parl_lite.worlds.language.settings import LanguageSettings
+from parl_lite.worlds.language import LanguageSettings, chats, tasks
+from parl_lite.worlds.language.policy import Segment, generate_tokens, score_tokens
 from parl_lite.worlds.reading.squad import Question
 
 slow = pytest.mark.slow
@@ -61,7 +60,7 @@ def test_scores_and_their_gradients_are_those_of_a_plain_pass(device):
     )
     gradients = torch.autograd.grad(wanted.sum(), list(model.parameters()))
 
-    scores = passes.score(model.to(device), segments + segments, 0.7)
+    scores = score_tokens(model.to(device), segments + segments, 0.7)
     found, entropy = (torch.cat(x) for x in zip(*scores.values(), strict=True))
     close = partial(torch.testing.assert_close, check_device=False, atol=1e-4, rtol=1e-4)
     close(found, wanted)
@@ -71,7 +70,7 @@ def test_scores_and_their_gradients_are_those_of_a_plain_pass(device):
 
 def test_writing_in_a_batch_draws_from_each_prompts_own_distribution(device):
     model, prompts = tiny(5), [(1, 2, 3, 4, 1, 1)] * 6 + [(1, 2, 4), (1, 2, 3, 2)] + [(3, 3)] * 600
-    replies = passes.write(tiny(5).to(device), prompts, 0.7, stop=0, most=6)
+    replies = generate_tokens(tiny(5).to(device), prompts, 0.7, stop=0, most=6)
     for prompt, reply in zip(prompts[:20], replies, strict=False):
         tokens, log_probs = zip(*reply, strict=True)
         table = plainly(model, prompt + tokens)[len(prompt) - 1 :]
@@ -112,7 +111,7 @@ def test_only_the_orchestrators_own_tokens_are_scored(small):
     world = make_plan(small).world
     policy, asked = world.build_policy(), world.parts.training[:2]
     play = partial(world.rollout_fun, prefix_list=[tasks.prompt([x.text for x in asked])])
-    (outcome,), (record,) = chats.follow([scripts.delegating], play, policy)
+    (outcome,), (record,) = chats.follow([tasks.delegating], play, policy)
     ((tokens, written),) = record.segments
     own, rest = (
         policy.tokenizer.decode([x for i, x in enumerate(tokens) if (i in written) == side])
@@ -131,7 +130,7 @@ def test_a_rollout_like_aprs_learns_from_its_children_too(small, root):
     plan = make_plan(small | {"world": world, "budget": 5})
     policy, batches = plan.world.build_policy(), []
 
-    def write(prompts):
+    def generate(prompts):
         """In place of the tiny model, which never makes a call."""
         batches.append(len(prompts))
         first = ["Answer th" in (x := policy.tokenizer.decode(p)) and "Created" not in x for p in prompts]
@@ -141,7 +140,7 @@ def test_a_rollout_like_aprs_learns_from_its_children_too(small, root):
         ]
         return [[(x, 0.0) for x in policy.tokenizer.encode(text + "<|im_end|>")] for text in texts]
 
-    policy.write = write
+    policy.generate = generate
     episodes = plan.world.rollout(policy, plan.world.draw_tasks(3, False))
     assert (
         batches == [3, 6, 3]
@@ -150,6 +149,9 @@ def test_a_rollout_like_aprs_learns_from_its_children_too(small, root):
     )
     assert sum("system\nb\n" in policy.tokenizer.decode(x.tokens) for x in episodes.observations[0]) == 2
     assert policy.score(episodes)[0].shape == episodes.mask.shape
+    # The calls and both children's replies are of the first stage, and the answer, "e" and its end, is not.
+    assert episodes.main_steps.shape[1] == 2
+    assert episodes.decision_stages.tolist() == [[0] * (episodes.mask.shape[1] - 2) + [1, 1]] * 3
 
 
 @slow
@@ -177,7 +179,7 @@ def test_in_16_bits_the_first_ratios_are_1_and_the_adapter_keeps_32(small, devic
 
 @slow
 def test_what_cannot_work_is_named(small, tmp_path, monkeypatch):
-    monkeypatch.setattr("parl_lite.worlds.language.warm_start.MOST_ROUNDS", 1)
+    monkeypatch.setattr("parl_lite.worlds.language.world.MOST_ROUNDS", 1)
     with pytest.raises(ValueError, match="only 0% of calls well formed"):
         train(**small | {"well_formed": 0.95})
     with pytest.raises(ValueError, match="cannot load the model"):

@@ -7,8 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from parl_lite.worlds.downloads import fetch
-from parl_lite.worlds.reading import squad, tasks
-from parl_lite.worlds.reading.settings import ReadingSettings
+from parl_lite.worlds.reading import ReadingSettings, squad, tasks
 from parl_lite.worlds.reading.squad import Article, Question, squad_f1
 
 

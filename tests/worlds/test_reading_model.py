@@ -10,10 +10,8 @@ import pytest
 import torch
 
 from parl_lite import train
-from parl_lite.worlds.reading import squad
-from parl_lite.worlds.reading.cache import read_all
-from parl_lite.worlds.reading.reader import Reader
-from parl_lite.worlds.reading.settings import ReadingSettings
+from parl_lite.worlds.reading import ReadingSettings, squad
+from parl_lite.worlds.reading.reader import Reader, read_all
 
 pytestmark = pytest.mark.slow
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parl_lite.seeding import seeded
-from parl_lite.worlds.reading import stage
+from parl_lite.worlds.reading.policy import Action
 from parl_lite.worlds.reading.tasks import draw_tasks
-from parl_lite.worlds.reading.world import ReadingWorld
+from parl_lite.worlds.reading.world import ReadingWorld, mean_f1, observe, start, step
 
 # Two questions with two paragraphs each. In the first, the more confident reading is the wrong one.
 TASK = {
@@ -45,9 +45,9 @@ def test_a_stage_agrees_with_a_plain_loop(seed, budget):
         steps, confidence, f1, chance = torch.rand(4, 1, 3, 2)
         alone = (torch.arange(6) == torch.randint(-6, 6, ())).view(1, 3, 2)
     tasks = {"exists": chance >= 0, "bm25": chance, "steps": 3 * steps, "confidence": confidence, "f1": f1}
-    action = stage.Action(alone, (chance < 0.6) & ~alone.any())
-    state = stage.start(tasks)
-    state, work = stage.step(0.1, state, stage.observe(tasks, budget, state), action)
+    action = Action(alone, (chance < 0.6) & ~alone.any())
+    state = start(tasks)
+    state, work = step(0.1, state, observe(tasks, budget, state), action)
 
     own, handed = ([tuple(at) for at in chosen.nonzero().tolist()] for chosen in action)
     briefed = 0.1 * len(handed)
@@ -58,7 +58,7 @@ def test_a_stage_agrees_with_a_plain_loop(seed, budget):
     ]
     assert state.clock.item() == pytest.approx(min(max(ends.values(), default=0), budget), abs=1e-5)
     assert work.finished == len(set(read) & set(handed))
-    assert stage.mean_f1(tasks, state).item() == pytest.approx(sum(f1[at].item() for at in answers if at) / 3)
+    assert mean_f1(tasks, state).item() == pytest.approx(sum(f1[at].item() for at in answers if at) / 3)
 
 
 def test_tasks_have_one_to_eight_different_questions_and_a_mean_length_of_one(reading_table):

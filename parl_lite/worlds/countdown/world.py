@@ -1,6 +1,7 @@
-"""The countdown world: its rules put together into episodes."""
+"""The countdown world's episodes, and the parallel work that they are compared with: votes among searches."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -13,13 +14,18 @@ from parl_lite.episodes import Episodes, Tasks
 from parl_lite.evaluation import Player
 from parl_lite.seeding import seeded
 from parl_lite.worlds import choices
-from parl_lite.worlds.countdown import solvers
-from parl_lite.worlds.countdown.imitation import imitate
-from parl_lite.worlds.countdown.policy import Searcher
-from parl_lite.worlds.countdown.settings import CountdownSettings
-from parl_lite.worlds.countdown.tasks import TEST, TRAINING, VALIDATION, draw_tasks
-from parl_lite.worlds.countdown.threads import Threads, write_out
-from parl_lite.worlds.countdown.tree import Choose, draw_noise, grow
+from parl_lite.worlds.countdown import CountdownSettings
+from parl_lite.worlds.countdown.policy import Searcher, apr, imitate, sos_plus
+from parl_lite.worlds.countdown.rules import TEST, TRAINING, VALIDATION, draw_tasks, is_solution
+from parl_lite.worlds.countdown.threads import (
+    Answer,
+    Choose,
+    Threads,
+    answers,
+    draw_noise,
+    grow_tree,
+    write_threads,
+)
 
 TRACES = 16  # in a batch of imitation
 
@@ -44,7 +50,7 @@ class CountdownWorld(CountdownSettings):
 
     def build_policy(self) -> Searcher:
         self.check()
-        return deepcopy(_imitator(self, int(torch.randint(2**62, ()))))
+        return deepcopy(_imitation_policy(self, int(torch.randint(2**62, ()))))
 
     def rollout(self, policy: Searcher, tasks: Tasks) -> Episodes:
         episodes = self.play(policy.choose, tasks)
@@ -62,19 +68,17 @@ class CountdownWorld(CountdownSettings):
     def solve(self, tasks: Tasks) -> Episodes:
         """By the symbolic solver that this world's policy imitates."""
         count = len(tasks["target"])
-        return self.play(
-            solvers.apr(count) if self.spawn else solvers.sos_plus(count, self.serial_beam), tasks
-        )
+        return self.play(apr(count) if self.spawn else sos_plus(count, self.serial_beam), tasks)
 
     def play(self, choose: Choose, tasks: Tasks, noise: list[Tensor] | None = None) -> Episodes:
-        """Episodes with no log-probabilities yet. All chance is drawn on the CPU, unless it is given."""
+        """Episodes with no log-probabilities yet. The noise is drawn on the CPU, unless it is given."""
         target = tasks["target"]
         noise = [x.to(target.device) for x in noise or draw_noise(len(target))]
-        levels = grow(choose, tasks, noise, self.spawn, self.forced)
-        threads = write_out(levels, self.context)
+        levels = grow_tree(choose, tasks, noise, self.spawn, self.forced)
+        threads = write_threads(levels, self.context)
         mask = self.decisions(threads)
         return Episodes(
-            observations=(levels, threads.opened),
+            observations=(levels, threads.expanded),
             actions=threads,
             log_probs=torch.zeros_like(mask, dtype=torch.float),
             mask=mask,
@@ -89,17 +93,41 @@ class CountdownWorld(CountdownSettings):
     def decisions(self, threads: Threads) -> Tensor:
         """The choices to learn from, (B, D): all that a thread wrote down, be it the parent or a child."""
         masks = []
-        for depth, (opened, moves) in enumerate(zip(threads.opened, threads.written, strict=True)):
-            width = opened & (depth > 0 or not self.forced)
+        for depth, (expanded, moves) in enumerate(zip(threads.expanded, threads.written, strict=True)):
+            width = expanded & (depth > 0 or not self.forced)
             spawn = width & (depth == 0 and self.spawn)
             masks.append(choices.side_by_side(spawn, width, moves).flatten(1))
         return torch.cat(masks, 1)
 
 
 @lru_cache(maxsize=64)
-def _imitator(world: CountdownWorld, seed: int) -> Searcher:
+def _imitation_policy(world: CountdownWorld, seed: int) -> Searcher:
     """A run builds its policy three times, from the same seed."""
     with seeded(seed, 0):
         policy = Searcher()
         imitate(policy, lambda: world.solve(world.draw_tasks(TRACES, False)), world.imitation)
     return policy
+
+
+def consensus(offered: Sequence[Answer]) -> Answer:
+    """The commonest answer, and of equally common ones the first. A search that found none has no vote."""
+    votes = Counter(answer for answer in offered if answer)
+    return votes.most_common(1)[0][0] if votes else ()
+
+
+def repeated(tasks: Tasks, samples: Sequence[Episodes]) -> Iterator[dict[str, float]]:
+    """For the first 1, 2, ... of the samples, each of which played all the tasks: accuracy and mean work."""
+    offered = zip(*map(answers, samples), strict=True)
+    problems = list(zip(tasks["numbers"].tolist(), tasks["target"].tolist(), offered, strict=True))
+    right = torch.tensor([[is_solution(x, target, each) for each in found] for x, target, found in problems])
+    sequential = torch.stack([x.critical_steps for x in samples], 1).float()
+    total = torch.stack([x.total_steps for x in samples], 1).float()
+    for n in range(1, len(samples) + 1):
+        voted = [is_solution(numbers, target, consensus(found[:n])) for numbers, target, found in problems]
+        yield {
+            "n": n,
+            "pass@n": int(right[:, :n].any(1).sum()) / len(problems),
+            "cons@n": sum(voted) / len(problems),
+            "sequential": sequential[:, :n].amax(1).mean().item(),
+            "total": total[:, :n].sum(1).mean().item(),
+        }

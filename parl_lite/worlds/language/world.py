@@ -1,9 +1,10 @@
-"""The language world: questions, a swarm's episode and a language model put together."""
+"""The language world's episodes, and the warm start that comes before them."""
 
 import asyncio
 import hashlib
 import io
 import random
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -20,12 +21,10 @@ from parl_lite.llm.episode import Episode, Limits, Outcome
 from parl_lite.llm.tools import Tool
 from parl_lite.seeding import seeded
 from parl_lite.support.files import sha256, write_atomically
+from parl_lite.support.terminal import progress_bar
 from parl_lite.worlds.downloads import cache_folder
-from parl_lite.worlds.language import chats, library, scripts, tasks
-from parl_lite.worlds.language.batches import as_episodes
-from parl_lite.worlds.language.policy import Writer
-from parl_lite.worlds.language.settings import LanguageSettings
-from parl_lite.worlds.language.warm_start import warm_start
+from parl_lite.worlds.language import LanguageSettings, chats, tasks
+from parl_lite.worlds.language.policy import LanguagePolicy
 from parl_lite.worlds.reading import squad
 from parl_lite.worlds.reading.reader import Reader
 
@@ -33,6 +32,9 @@ __all__ = ["LanguageWorld"]
 
 VERSION = 1  # part of the warm start's name in the cache: raise it when its examples or its method change
 SHAPE_THE_WARM_START = ("model", "dtype", "rank", "layers", "warm_steps", "well_formed", "several", "budget")
+LEARNING_RATE = 2e-3  # of the warm start
+ROUND, MOST_ROUNDS = 10, 30  # gradient steps between checks, and checks
+CHECKED = 32  # tasks in a check
 # The runs of a sweep share their warm start, and it takes minutes to score.
 _BEFORE_RL: dict[Any, Episodes] = {}
 
@@ -60,22 +62,24 @@ class LanguageWorld(LanguageSettings):
         episodes = [Episode(chat, self.subagent, [self.search], [], limits) for chat in chats]
         return await asyncio.gather(*map(Episode.play, episodes, prefix_list))
 
-    def rollout(self, policy: Writer, drawn: Tasks) -> Episodes:
+    def rollout(self, policy: LanguagePolicy, drawn: Tasks) -> Episodes:
         questions = self.questions_of(drawn)
         play = partial(self.rollout_fun, prefix_list=self.prompts_of(drawn))
-        episodes = as_episodes(*chats.sample(policy, play, len(questions)), questions, drawn["family"].device)
+        outcomes, records = chats.sample(policy, play, len(questions))
+        episodes = chats.as_episodes(outcomes, records, questions, drawn["family"].device)
         if self.dtype == "float32":
             return episodes
         # In 16 bits, writing and scoring round so differently that the first ratios would be far from 1.
         return replace(episodes, log_probs=policy.score(episodes)[0].detach())
 
-    def follow(self, script: scripts.Script, drawn: Tasks) -> Episodes:
+    def follow(self, script: tasks.Script, drawn: Tasks) -> Episodes:
         questions = self.questions_of(drawn)
         play = partial(LanguageWorld.rollout_fun, self, prefix_list=self.prompts_of(drawn))
-        return as_episodes(*chats.follow([script] * len(questions), play), questions, drawn["family"].device)
+        outcomes, records = chats.follow([script] * len(questions), play)
+        return chats.as_episodes(outcomes, records, questions, drawn["family"].device)
 
-    def baselines(self, untrained: Writer) -> dict[str, Player]:
-        scripted = {"serial": scripts.alone, "flood": scripts.delegating, "expert": scripts.expert}
+    def baselines(self, untrained: LanguagePolicy) -> dict[str, Player]:
+        scripted = {"serial": tasks.alone, "flood": tasks.delegating, "expert": tasks.expert}
         players: dict[str, Player] = {name: partial(self.follow, x) for name, x in scripted.items()}
 
         def before_rl(drawn: Tasks) -> Episodes:
@@ -106,14 +110,15 @@ class LanguageWorld(LanguageSettings):
     def prepare(self, device: torch.device) -> dict[str, Any]:
         self.device = device
         counts = {f"{name}_questions": len(part) for name, part in self.parts._asdict().items()}
-        return {"reader_sha256": self.frozen.fingerprint} | counts | self._loaded[1] | self._warm["facts"]
+        data = {"reader_sha256": self.frozen_reader.fingerprint} | counts | self._loaded[1]
+        return data | self._warm_start["facts"]
 
-    def build_policy(self) -> Writer:
-        policy = Writer(self)
-        policy.load_state_dict(self._warm["adapter"], strict=False)
+    def build_policy(self) -> LanguagePolicy:
+        policy = LanguagePolicy(self)
+        policy.load_state_dict(self._warm_start["adapter"], strict=False)
         return policy
 
-    def export_policy(self, policy: Writer, folder: Path) -> None:
+    def export_policy(self, policy: LanguagePolicy, folder: Path) -> None:
         """The adapter in PEFT's format, which names its base model."""
         for part in (policy.model, policy.tokenizer):
             part.save_pretrained(folder / "adapter")
@@ -122,7 +127,7 @@ class LanguageWorld(LanguageSettings):
     def _loaded(self) -> tuple[list[squad.Article], dict[str, int]]:
         return squad.load(self.data or squad.xquad())
 
-    @property
+    @cached_property
     def articles(self) -> list[squad.Article]:
         return self._loaded[0]
 
@@ -135,21 +140,20 @@ class LanguageWorld(LanguageSettings):
         return tasks.split(self.articles, self.several)
 
     @cached_property
-    def frozen(self) -> Reader:
+    def frozen_reader(self) -> Reader:
         return Reader(self.reader, self.device)
 
     @cached_property
     def search(self) -> Tool:
-        return library.as_tool(library.look_up_in(self.paragraphs, self.frozen))
+        return tasks.as_tool(tasks.look_up_in(self.paragraphs, self.frozen_reader))
 
     @cached_property
     def subagent(self) -> Chat:
-        return library.as_subagent(
-            library.look_up_in(library.snippets(self.paragraphs, self.snippet), self.frozen)
-        )
+        snippets = tasks.snippets(self.paragraphs, self.snippet)
+        return tasks.as_subagent(tasks.look_up_in(snippets, self.frozen_reader))
 
     @cached_property
-    def _warm(self) -> dict[str, Any]:
+    def _warm_start(self) -> dict[str, Any]:
         """The warm start is the same for every seed, like a published checkpoint, and is made once."""
         files = [self.data or squad.xquad(), *sorted(Path(self.model).glob("*.safetensors"))]
         key = repr([VERSION, *map(sha256, files), *(getattr(self, name) for name in SHAPE_THE_WARM_START)])
@@ -158,8 +162,51 @@ class LanguageWorld(LanguageSettings):
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 with seeded(0, 0), torch.enable_grad():
-                    policy, content = Writer(self).to(self.device), io.BytesIO()
-                    facts = warm_start(policy, self, LanguageWorld.rollout_fun)  # the scripts know no other
+                    policy, content = LanguagePolicy(self).to(self.device), io.BytesIO()
+                    facts = _teach_the_form(policy, self)
                     torch.save({"facts": facts, "adapter": policy.adapter()}, content)
                 write_atomically(path, content.getvalue())
         return dict(torch.load(path, weights_only=True))
+
+
+def _teach_the_form(policy: LanguagePolicy, world: LanguageWorld) -> dict[str, Any]:
+    """Teach the form of a call, and say for how long and to what share of well-formed calls.
+
+    Every example is shown twice, once done alone and once delegated, so the model is left to guess when to do
+    which. Its results are the answers to other questions, so all that they can teach is to copy a result.
+    """
+    fake_tools, training = copy(world), world.parts.training
+    fake_tools.search = tasks.as_tool(lambda _: random.choice(training).answers[0])
+    fake_tools.subagent = tasks.as_subagent(lambda _: random.choice(training).answers[0])
+    rollout = partial(LanguageWorld.rollout_fun, fake_tools)  # the scripts know no subclass's
+    policy.temperature = 1  # so the check is stricter than training will be
+    optimizer = torch.optim.Adam([p for p in policy.parameters() if p.requires_grad])
+
+    def prompts(count: int) -> list[str]:
+        return world.prompts_of(world.draw_tasks(count, False))
+
+    def learn(steps: int, first_rate: float) -> None:
+        with progress_bar("warm start", steps) as report:
+            for step in range(steps):
+                shown = [tasks.alone] * 2 + [tasks.delegating] * 2
+                play = partial(rollout, prefix_list=prompts(2) * 2)
+                examples = [record.segments for record in chats.follow(shown, play, policy)[1]]
+                optimizer.param_groups[0]["lr"] = first_rate * (1 - step / steps)
+                optimizer.zero_grad()
+                (-policy.score_segments(examples)[0].sum(1).mean()).backward()
+                torch.nn.utils.clip_grad_norm_(policy.parameters(), 1)
+                optimizer.step()
+                report(step + 1)
+
+    if world.warm_steps:
+        learn(world.warm_steps, LEARNING_RATE)
+    if not world.well_formed:
+        return {"warm_start_steps": world.warm_steps}
+    for rounds in range(MOST_ROUNDS):
+        play = partial(rollout, prefix_list=prompts(CHECKED))
+        if (share := chats.well_formed(chats.sample(policy, play, CHECKED)[0])) >= world.well_formed:
+            return {"warm_start_steps": world.warm_steps + rounds * ROUND, "well_formed_calls": share}
+        learn(ROUND, LEARNING_RATE / 2)
+    raise ValueError(
+        f"the warm start got only {share:.0%} of calls well formed; try more layers or max_tokens"
+    )

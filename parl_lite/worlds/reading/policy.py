@@ -1,4 +1,9 @@
-"""The reading world's orchestrator: one small network for the stage, and one for each paragraph."""
+"""The reading world's orchestrators: what one sees and does, the network that learns, and scripted baselines.
+
+A batch has B tasks, with Q questions of P paragraphs each.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -6,12 +11,30 @@ from torch.nn.functional import logsigmoid
 
 from parl_lite.episodes import Episodes
 from parl_lite.worlds import choices
-from parl_lite.worlds.reading.stage import Action, View
 from parl_lite.worlds.rollout import Decisions
 
 ALONE, DELEGATE, ANSWER = range(3)
 NEVER = -1e9  # the logit of a paragraph that is not on offer; finite, so that its entropy is 0 and not NaN
 SURE = 20.0  # about the reader's highest confidence
+
+
+class View(NamedTuple):
+    """All that the orchestrator sees: no text, no answer and no score."""
+
+    active: Tensor  # (B,)
+    unread: Tensor  # (B, Q, P)
+    bm25: Tensor  # (B, Q, P), best first
+    steps: Tensor  # (B, Q, P) the length of each paragraph
+    answered: Tensor  # (B, Q) some reading of the question has come back
+    confidence: Tensor  # (B, Q) of the best of those, or 0
+    steps_left: Tensor  # (B,)
+
+
+class Action(NamedTuple):
+    """Choosing no paragraph at all is the final answer."""
+
+    alone: Tensor  # (B, Q, P) at most one paragraph, to read itself
+    handed: Tensor  # (B, Q, P) or any number, each to a reader of its own
 
 
 class Orchestrator(nn.Module):
@@ -90,3 +113,24 @@ class Orchestrator(nn.Module):
     def _hand_table(self, features: Tensor) -> Tensor:
         logit = self.hand(features)
         return logsigmoid(torch.cat([-logit, logit], -1))
+
+
+def serial(view: View) -> Action:
+    """Alone, BM25's best paragraph for each question: the shortest first, for as long as one fits."""
+    wanted = _best(view, 1) & (view.steps <= view.steps_left[:, None, None])
+    shortest = torch.where(wanted, view.steps, torch.inf).flatten(1).argmin(1, keepdim=True)
+    alone = torch.zeros_like(wanted).flatten(1).scatter(1, shortest, True).view_as(wanted) & wanted
+    return Action(alone, handed=torch.zeros_like(alone))
+
+
+def top(count: int, view: View) -> Action:
+    """Hand BM25's best `count` paragraphs of every question to readers, all at once."""
+    return hand_over(_best(view, count), view)
+
+
+def hand_over(paragraphs: Tensor, view: View) -> Action:
+    return Action(alone=torch.zeros_like(view.unread), handed=paragraphs & view.unread)
+
+
+def _best(view: View, count: int) -> Tensor:
+    return view.unread & (torch.arange(view.unread.shape[2], device=view.unread.device) < count)

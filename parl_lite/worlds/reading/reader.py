@@ -1,7 +1,12 @@
-"""The frozen subagent: a pretrained model that marks the answer to a question in one paragraph."""
+"""The frozen subagent: a pretrained model that marks the answer to a question in one paragraph.
+
+It always says the same of the same text, so `read_all` keeps its readings on disk.
+"""
 
 import hashlib
-from contextlib import suppress
+import json
+import sqlite3
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +15,13 @@ import torch
 from huggingface_hub import snapshot_download
 
 from parl_lite.support.files import sha256
+from parl_lite.support.terminal import progress_bar
+from parl_lite.worlds.downloads import cache_folder
 
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 WINDOW, OVERLAP = 512, 128  # tokens; a longer paragraph is read in overlapping windows
 LONGEST_QUESTION, LONGEST_ANSWER = 128, 30
+CACHE_VERSION = 1  # part of every key: raise it when `Reader.read` would answer differently
 
 
 class Reading(NamedTuple):
@@ -101,3 +109,29 @@ def _snapshot(name: str, local_files_only: bool) -> Path:
     if not any(folder.glob("*.safetensors")):
         raise ValueError("it has no weights in the safetensors format")
     return folder
+
+
+def read_all(reader: Reader, pairs: list[tuple[str, str]]) -> list[Reading]:
+    """A reading of each (question, paragraph). Each is saved at once, so an interruption loses nothing."""
+    path = cache_folder() / "readings.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    keys = [
+        hashlib.sha256(json.dumps([CACHE_VERSION, reader.fingerprint, *p]).encode()).hexdigest()
+        for p in pairs
+    ]
+    try:
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS readings (key TEXT PRIMARY KEY, answer, confidence)")
+
+            def look_up(key: str) -> tuple[str, float]:
+                return cache.execute("SELECT answer, confidence FROM readings WHERE key=?", [key]).fetchone()
+
+            missing = {key: pair for key, pair in zip(keys, pairs, strict=True) if not look_up(key)}
+            with progress_bar("reading paragraphs", len(missing), show=bool(missing)) as report:
+                for done, (key, pair) in enumerate(missing.items(), 1):
+                    cache.execute("INSERT OR IGNORE INTO readings VALUES (?,?,?)", [key, *reader.read(*pair)])
+                    report(done)
+            return [Reading(*look_up(key)) for key in keys]
+    except sqlite3.DatabaseError as error:
+        advice = "delete it, or set PARL_LITE_CACHE to another folder"
+        raise ValueError(f"cannot use the cache {path} ({error}); {advice}") from error

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from parl_lite.experiments.plan import Plan
 from parl_lite.experiments.reproductions.parameters import Parameters
-from parl_lite.worlds.countdown.settings import MOST_CHILDREN
+from parl_lite.worlds.countdown import MOST_CHILDREN
 
 
 class Countdown(Parameters):
