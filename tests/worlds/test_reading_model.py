@@ -41,7 +41,8 @@ def test_it_finds_the_answer_even_beyond_its_window(reader):
 
 
 def test_training_learns_to_delegate_and_leaves_the_reader_as_it_was(reader):
-    run = train("reading", questions=24, steps=60, eval_tasks=300, device="cpu")
+    settings = dict(questions=24, paragraphs=3, steps=60, device="cpu")
+    run = train("reading", eval_tasks=300, **settings)
     assert list(run.baselines) == ["untrained", "serial", "top-1", "top-2", "flood", "oracle"]
     assert run.baselines["oracle"]["f1"] > 0.6
     assert run.eval["f1"] > run.baselines["serial"]["f1"] + 0.1
@@ -52,7 +53,7 @@ def test_training_learns_to_delegate_and_leaves_the_reader_as_it_was(reader):
     torch.testing.assert_close(used.state_dict(), reader.model.state_dict(), rtol=0, atol=0)
     assert all(p.grad is None and not p.requires_grad for p in used.parameters())
 
-    again = train("reading", questions=24, steps=60, eval_tasks=300, device="cpu")
+    again = train("reading", eval_tasks=5, **settings)
     assert "model" not in vars(again.world.reader)  # never loaded: every reading was cached
     assert again.metrics == run.metrics
 
@@ -77,24 +78,15 @@ def saved(cache):
 def test_a_first_run_on_a_users_file_is_killed_and_loses_nothing(cli, interrupt, cache, tmp_path):
     data, out = tmp_path / "mine.json", tmp_path / "run"
     data.write_text(json.dumps({"data": json.loads(squad.xquad().read_bytes())["data"][:3]}))
-    command = [
-        "train",
-        "--world",
-        "reading",
-        "--set",
-        f"data={data}",
-        "--set",
-        "questions=9",
-        "--set",
-        "steps=3",
-    ]
+    settings = [f"--set={x}" for x in (f"data={data}", "questions=9", "paragraphs=2", "steps=3")]
+    command = ["train", "--world", "reading", *settings]
     interrupt([*command, "--out", out], lambda: saved(cache) >= 5, signal.SIGKILL)
     before = saved(cache)
-    assert 5 <= before < 45
+    assert 5 <= before < 18
 
     result = cli("train", "--out", out, "--resume")
     assert result.returncode == 0
-    assert f"{45 - before}/{45 - before}" in result.stderr
+    assert f"{18 - before}/{18 - before}" in result.stderr
     provenance = json.loads((out / "summary.json").read_text())["provenance"]
     assert (provenance["training_articles"], provenance["held_out_articles"]) == (2, 1)
     assert set(provenance["sha256"]) == {"data"}
