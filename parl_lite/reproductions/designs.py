@@ -12,7 +12,7 @@ from parl_lite.experiments.settings import LAMBDAS, REWARDS, from_text, validate
 from parl_lite.reproductions import Parameters, Race, Values
 from parl_lite.support.errors import unknown
 from parl_lite.support.files import notebooks
-from parl_lite.worlds.countdown.settings import MOST_CHILDREN
+from parl_lite.worlds.countdown import MOST_CHILDREN
 
 CONTROL = "outcome-only"
 AMPLE = 14  # steps, in which the primary can take all of its own and then run five specialists in turn
