@@ -10,9 +10,8 @@ from pathlib import Path
 
 import nbformat
 
-from parl_lite.course.cells import kind
-from parl_lite.course.editions import Edition, make_edition
-from parl_lite.course.sources import find_sources
+from parl_lite.course.assignment import kind
+from parl_lite.course.editions import Edition, find_sources
 from parl_lite.experiments.workers import core_count
 
 # A last cell for each student.
@@ -35,7 +34,7 @@ def solved(edition: Edition, last_cell: str) -> str:
 
 
 if __name__ == "__main__":
-    edition = make_edition(find_sources(None)["critical-steps"])
+    edition = find_sources(None)["critical-steps"].edition
     with tempfile.TemporaryDirectory() as folder:
         with zipfile.ZipFile(Path(folder, "class.zip"), "w") as archive:
             for number, last_cell in enumerate(CLASS):

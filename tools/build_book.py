@@ -12,8 +12,7 @@ from typing import Any
 import nbformat
 from jupyter_cache import get_cache
 
-from parl_lite.course.editions import release
-from parl_lite.course.sources import find_sources
+from parl_lite.course.editions import find_sources, release
 from tools.chapters import FRONT_PAGE, ROOT, chapters, execute, reproductions
 from tools.claims_page import claims_page, verdicts_page
 from tools.slides import build_slides

@@ -38,10 +38,12 @@ def _extra() -> Iterator[None]:
 def init(out: Out) -> None:
     """Copy the assignments' sources for editing, with a private seed for your class."""
     with _extra():
-        from parl_lite.course import sources
+        from parl_lite.course import editions, settings
 
-    names = sources.init(out)
-    print(f"Wrote {len(names)} sources and {sources.SETTINGS} to {out}. Keep that folder from your students.")
+    names = editions.init(out)
+    print(
+        f"Wrote {len(names)} sources and {settings.SETTINGS} to {out}. Keep that folder from your students."
+    )
     print(
         "Our solutions are public: they come with the package. Your seed varies constants and hidden inputs."
     )
@@ -51,9 +53,9 @@ def init(out: Out) -> None:
 def release(out: Out, source: Sources = None) -> None:
     """Write the students' notebooks, with no solution and no hidden test."""
     with _extra():
-        from parl_lite.course import editions, sources
+        from parl_lite.course import editions
 
-    for assignment in editions.release(list(sources.find_sources(source).values()), out):
+    for assignment in editions.release(editions.find_sources(source).values(), out):
         print(f"{out / assignment.name}.ipynb: {assignment.max_score:g} points")
 
 
@@ -61,11 +63,11 @@ def release(out: Out, source: Sources = None) -> None:
 def check(notebook: Path, timeout: Timeout = 30, memory: Memory = 2000) -> None:
     """Run a student's notebook from the top, and give its score on the visible tests."""
     with _extra():
-        from parl_lite.course import marking, sandbox, supervisor
+        from parl_lite.course import marking, supervisor
 
     try:
-        confine = sandbox.sandbox()
-    except sandbox.NoSandbox:
+        confine = supervisor.sandbox()
+    except supervisor.NoSandbox:
         confine = []
         print(
             "There is no sandbox here, so the notebook runs with your rights, as in Jupyter.", file=sys.stderr
@@ -100,7 +102,7 @@ def grade(
     """Grade a class, with the students' code in a sandbox."""
     try:
         with _extra():
-            from parl_lite.course import grades, grading, supervisor
+            from parl_lite.course import gradebook, grading, supervisor
 
         limits = supervisor.Limits(timeout, memory)
         graded = grading.grade(submissions, source, out, limits, assignment, roster, unconfined)
@@ -117,10 +119,10 @@ def grade(
         f"Ran {graded.marked} notebooks. The grades are in {out / 'grades.csv'}, and every file in files.csv."
     )
     awaited = Counter(status for x in graded.grades.values() for status in x.awaiting)
-    if awaited[grades.AWAITING_DAYS]:
+    if awaited[gradebook.AWAITING_DAYS]:
         print(
-            f"For {awaited[grades.AWAITING_DAYS]}, the file's time may be that of a copy or a download. "
-            f"Fill in their '{grades.DAYS_LATE}' rows, or give Moodle's worksheet as --roster."
+            f"For {awaited[gradebook.AWAITING_DAYS]}, the file's time may be that of a copy or a download. "
+            f"Fill in their '{gradebook.DAYS_LATE}' rows, or give Moodle's worksheet as --roster."
         )
     if awaited:
         print(f"Enter your marks in {out / 'rubric.csv'}, and run this command again.")

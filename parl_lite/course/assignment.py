@@ -1,11 +1,37 @@
-"""All that is needed to mark one assignment, as plain data."""
+"""What an assignment is: the kinds of cell in its notebook, and all that marks it, as plain data.
+
+The examiner imports this, so it needs none of the notebook libraries.
+"""
+
+from typing import Any
 
 from pydantic import BaseModel
 
-from parl_lite.course.cells import HIDDEN
-
 KEY = "parl_lite"  # where a released notebook's metadata keeps the part that students may see
 FORMAT = 1
+HIDDEN = "_hidden"  # the end of a hidden test's id
+
+
+def grading(cell: Any) -> dict[str, Any]:
+    found = cell["metadata"].get("nbgrader")
+    return found if isinstance(found, dict) else {}
+
+
+def has_tag(cell: Any, tag: str) -> bool:
+    tags = cell["metadata"].get("tags")
+    return isinstance(tags, list) and tag in tags
+
+
+def kind(cell: Any) -> str:
+    """By nbgrader's metadata and by tags."""
+    graded, solution = grading(cell).get("grade"), grading(cell).get("solution")
+    if graded:
+        return "written" if solution else "test"
+    if cell["cell_type"] != "code":
+        return "prose"
+    if solution:
+        return "answer"
+    return next((tag for tag in ("parameters", "constants", "demo") if has_tag(cell, tag)), "given")
 
 
 class Test(BaseModel):
@@ -25,7 +51,7 @@ class Test(BaseModel):
 
 class Assignment(BaseModel):
     name: str
-    edition: str  # stands for the class seed, and does not reveal it
+    edition: str  # its source's stamp
     givens: list[str]  # code that the answers and the tests both need
     secrets: str = ""  # code that only the hidden tests need
     answers: list[str]  # the names that a student defines

@@ -1,16 +1,22 @@
-"""What a test cell is written with: checks that earn partial credit, and give hints and not answers."""
+"""What a test cell is written with: checks that earn partial credit, and give hints and not answers.
+
+A `Watch` sees how an answer works: which modules it calls, and how many lines it runs. In grading, the
+answer's own process does the watching and reports it. A student who tampers with that can hide a forbidden
+call or a loop, but still needs the right result.
+"""
 
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from parl_lite.course.watching import WATCH
-
-UNANSWERED = "There is no answer yet."
+# Printing a tensor or an array loops in Python, and that is no loop of the answer's.
+PRINTERS = ("torch._tensor_str", "numpy._core.arrayprint", "numpy.core.arrayprint")
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,6 @@ class ChecksFailed(AssertionError):
         return [str(self)]
 
 
-class _Brief(reprlib.Repr):
-    def repr_float(self, value: float, level: int) -> str:
-        return f"{value:.5g}"
-
-
 class Checks:
     """The checks of one test cell, as a `with` block. Each is worth the same share of the cell's points.
 
@@ -44,7 +45,7 @@ class Checks:
     def __init__(self, forbid: Iterable[str] = ()) -> None:
         self._forbidden = [forbid] if isinstance(forbid, str) else list(forbid)
         self._outcomes: list[Outcome] = []
-        self._borrowed = WATCH.borrowed = ""
+        self._called = WATCH.called = ""
 
     def equal(
         self,
@@ -61,7 +62,9 @@ class Checks:
                 return Outcome(name, True)
             known = next((text for text, value in (wrong or {}).items() if _close(result, value)), None)
             shown = _Brief().repr(result.tolist() if hasattr(result, "tolist") else result)
-            return Outcome(name, False, known or _form(result, expected) or hint, f"Yours gave {shown}.")
+            return Outcome(
+                name, False, known or _hint_at_form(result, expected) or hint, f"Yours gave {shown}."
+            )
 
         self._run(name, call, judge, watch=True)
 
@@ -84,8 +87,8 @@ class Checks:
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is not None:
             return
-        if self._borrowed:
-            hint = f"Your answer calls `{self._borrowed}`, which earns nothing: write it yourself."
+        if self._called:
+            hint = f"Your answer calls `{self._called}`, which earns nothing: write it yourself."
             self._outcomes = [Outcome("your own work", False, hint)]
         Checks.latest = self._outcomes
         for x in self._outcomes:
@@ -102,7 +105,7 @@ class Checks:
             raise
         except (Exception, SystemExit) as error:
             outcome = _raised(name, error)
-        self._borrowed, WATCH.borrowed = self._borrowed or WATCH.borrowed, ""
+        self._called, WATCH.called = self._called or WATCH.called, ""
         self._outcomes.append(outcome)
 
 
@@ -114,9 +117,14 @@ def lines_run(call: Callable[[], Any]) -> int:
     return WATCH.lines - before
 
 
+class _Brief(reprlib.Repr):
+    def repr_float(self, value: float, level: int) -> str:
+        return f"{value:.5g}"
+
+
 def _raised(name: str, error: BaseException) -> Outcome:
     if isinstance(error, NotImplementedError):
-        return Outcome(name, False, UNANSWERED)
+        return Outcome(name, False, "There is no answer yet.")
     detail = f"{type(error).__name__}: {str(error)[:300]}."
     if isinstance(error, NameError):
         return Outcome(name, False, "A name is not defined: answer and run the cells above.", detail)
@@ -144,7 +152,7 @@ def _close(result: Any, expected: Any) -> bool:
     return ours.shape == theirs.shape and np.allclose(theirs, ours, rtol=1e-4, atol=1e-6)
 
 
-def _form(result: Any, expected: Any) -> str | None:
+def _hint_at_form(result: Any, expected: Any) -> str | None:
     """A hint for a result of the wrong kind altogether."""
     ours, theirs = _array(expected), _array(result)
     if result is None:
@@ -155,3 +163,93 @@ def _form(result: Any, expected: Any) -> str | None:
         if not np.isfinite(theirs).all():
             return "The result holds a NaN or an infinity."
     return None
+
+
+class Watch:
+    def __init__(self) -> None:
+        self.forbidden: tuple[str, ...] = ()
+        self.called = ""  # the first of those modules that was called
+        self.counting, self.lines = False, 0
+        self._reporting = False
+
+    @contextmanager
+    def forbidding(self, modules: Sequence[str]) -> Iterator[None]:
+        """Python reports each call to the profiler, so no other name for a function hides it."""
+        prefixes = tuple(f"{module}." for module in modules)
+
+        def seen(frame: FrameType, event: str, _: Any) -> None:
+            if event == "call" and frame.f_code.co_name != "<module>":
+                name = f"{frame.f_globals.get('__name__', '')}."
+                if name.startswith(prefixes) and not self.called:
+                    self.called = next(x for x in modules if name.startswith(f"{x}."))
+
+        before, self.forbidden = (self.forbidden, sys.getprofile()), tuple(modules)
+        sys.setprofile(seen if modules else None)
+        try:
+            yield
+        finally:
+            sys.setprofile(before[1])
+            self.forbidden = before[0]
+
+    @contextmanager
+    def counting_lines(self) -> Iterator[None]:
+        printer = None
+
+        def trace(frame: FrameType, event: str, _: Any) -> Any:
+            nonlocal printer
+            if event == "call" and printer is None and frame.f_globals.get("__name__") in PRINTERS:
+                printer = frame
+            elif event == "return" and frame is printer:
+                printer = None
+            self.lines += event == "line" and printer is None
+            return trace
+
+        before, self.counting = (self.counting, sys.gettrace()), True
+        sys.settrace(trace)
+        try:
+            yield
+        finally:
+            sys.settrace(before[1])
+            self.counting = before[0]
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a call is carried to the other process, which is not the answer's work."""
+        before, self._reporting = (sys.getprofile(), sys.gettrace(), self._reporting), False
+        sys.setprofile(None)
+        sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.setprofile(before[0])
+            sys.settrace(before[1])
+            self._reporting = before[2]
+
+    @contextmanager
+    def reporting(self, forbidden: Sequence[str], counting: bool) -> Iterator[list[Any]]:
+        """In the student's process, as the examiner asked. Yields a list that gets the arguments of `add`."""
+        report: list[Any] = []
+        start, self.called = self.lines, ""
+        with ExitStack() as stack:
+            stack.enter_context(self.forbidding(forbidden))
+            if counting:
+                stack.enter_context(self.counting_lines())
+            self._reporting = bool(forbidden or counting)
+            try:
+                yield report
+            finally:
+                self._reporting = False
+        report += [self.called, self.lines - start]
+
+    def add(self, called: str, lines: int) -> None:
+        if called in self.forbidden:  # any other text could carry a hidden input to the feedback
+            self.called = self.called or called
+        self.lines += max(int(lines), 0)
+
+    def refuse_to_stop(self, event: str, _: Any) -> None:
+        """An audit hook, for the student's process."""
+        if self._reporting and event in ("sys.setprofile", "sys.settrace"):
+            raise RuntimeError("an answer may not switch off the watch on it")
+
+
+WATCH = Watch()

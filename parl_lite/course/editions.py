@@ -1,23 +1,36 @@
-"""From a source to a class's edition of it: the students' notebook, and what grades it."""
+"""From an instructor's sources to a class's edition of them: the students' notebook, and what grades it.
+
+A source is a jupytext file with solutions and hidden tests. The class's seed picks its constants and the
+hidden tests' inputs.
+"""
 
 import ast
 import contextlib
+import copy
+import hashlib
 import io
 import pprint
 import re
+import secrets
+import shutil
 import symtable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import jupytext
 import nbformat
 from nbgrader.preprocessors import ClearSolutions, ComputeChecksums, LockCells
 
-from parl_lite.course.assignment import FORMAT, KEY, Assignment, Test
-from parl_lite.course.cells import HIDDEN, grading, has_tag, kind
-from parl_lite.course.sources import Source
-from parl_lite.support.files import write_atomically
+from parl_lite.course.assignment import FORMAT, HIDDEN, KEY, Assignment, Test, grading, has_tag, kind
+from parl_lite.course.settings import SETTINGS, TEMPLATE, Settings, read_settings
+from parl_lite.support.errors import unknown
+from parl_lite.support.files import notebooks, open_text, write_atomically
 
+PUBLIC_SEED = "public"
+HIDDEN_MARK = "BEGIN HIDDEN TESTS"
 CONSTANT, SECRET = re.compile(r"[A-Z][A-Z\d_]*"), re.compile(r"_[A-Z][A-Z\d_]*")
 FOLDED_FROM = 20  # lines of constants
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
@@ -30,8 +43,110 @@ class Edition:
     solution: list[str]  # the answer cells of the source
 
 
-def make_edition(source: Source) -> Edition:
-    cells = [cell for cell in source.read().cells if kind(cell) != "parameters"]
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    class_seed: str
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def stamp(self) -> str:
+        """Stands for the class seed, and does not reveal it."""
+        return _digest(self.class_seed, "edition")[:12]
+
+    def seed(self, purpose: str) -> int:
+        """31 bits for each purpose, so that the constants say nothing of the hidden inputs."""
+        return int(_digest(self.class_seed, self.name, purpose), 16) % 2**31
+
+    @cached_property
+    def cells(self) -> list[Any]:
+        text = open_text(self.path, limit_mb=10).read()
+        try:
+            cells = jupytext.reads(text, fmt="py:percent").cells
+        except Exception as error:
+            raise ValueError(f"{self.path} is not a jupytext notebook: {error}") from error
+        if fault := _fault(cells):
+            raise ValueError(f"{self.path}: {fault}")
+        return cells
+
+    @cached_property
+    def edition(self) -> Edition:
+        return _make_edition(self)
+
+
+def find_sources(folder: Path | None) -> dict[str, Source]:
+    """With no folder, the package's own, in the public edition."""
+    settings = read_settings(folder) if folder else Settings(seed=PUBLIC_SEED)
+    paths = sorted((folder or notebooks("assignments")).glob("[!.]*.py"))
+    if not paths:
+        raise ValueError(f"{folder} holds no assignment: each is a file NAME.py")
+    sources = {path.stem: Source(path, str(settings.seed)) for path in paths}
+    if strays := settings.assignments.keys() - sources.keys():
+        raise ValueError(f"{SETTINGS}: {unknown('assignment', min(strays), sources)}")
+    return sources
+
+
+def init(out: Path) -> list[str]:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ValueError(f"{out} is not an empty folder; choose a new one, so that nothing is overwritten")
+    out.mkdir(parents=True, exist_ok=True)
+    sources = find_sources(None)
+    for source in sources.values():
+        shutil.copyfile(source.path, out / source.path.name)
+    (out / SETTINGS).write_text(TEMPLATE.format(seed=secrets.token_hex(16)), "utf-8")
+    return list(sources)
+
+
+def release(sources: Iterable[Source], out: Path) -> list[Assignment]:
+    """A file that is already there may hold somebody's work, so it is kept unless it would not change."""
+    editions = {out / f"{source.name}.ipynb": source.edition for source in sources}
+    contents = {path: nbformat.writes(edition.notebook).encode() for path, edition in editions.items()}
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise ValueError(f"{path} is already there, and differs; move it, or choose another folder")
+    out.mkdir(parents=True, exist_ok=True)
+    for path, content in contents.items():
+        write_atomically(path, content)
+    return [edition.assignment for edition in editions.values()]
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _fault(cells: list[Any]) -> str | None:
+    """A slip in editing that would give an answer away, or lose points."""
+    seen = set()
+    for cell in cells:
+        name, points, first = grading(cell).get("grade_id"), grading(cell).get("points"), cell.source[:50]
+        if kind(cell) in ("answer", "test", "written"):
+            if not isinstance(name, str) or name in seen:
+                return f"the cell that starts {first!r} needs a grade_id of its own"
+            seen.add(name)
+        if kind(cell) in ("test", "written") and not (isinstance(points, int | float) and 0 <= points < 1e6):
+            return f"{name} needs a number of points"
+        hidden = kind(cell) == "test" and str(name).endswith(HIDDEN)
+        if HIDDEN_MARK in cell.source and not hidden:
+            return f"hidden tests need a test cell of their own, with an id that ends in {HIDDEN}: {first!r}"
+        if "BEGIN SOLUTION" in cell.source and not grading(cell).get("solution"):
+            return f"the cell that starts {first!r} holds a solution, but is not marked as an answer"
+        if cell.source.count("BEGIN SOLUTION") != cell.source.count("END SOLUTION"):
+            return f"in {name}, each BEGIN SOLUTION needs its END SOLUTION"
+        if kind(cell) in ("answer", "test", "given", "constants"):
+            try:
+                compile(cell.source, "cell", "exec")
+            except SyntaxError as error:
+                return f"line {error.lineno} of the cell that starts {first!r} is not Python: {error.msg}"
+    if not any(kind(cell) == "test" for cell in cells):
+        return "it has no test cell; keep only assignments in this folder"
+    return None
+
+
+def _make_edition(source: Source) -> Edition:
+    cells = [copy.deepcopy(cell) for cell in source.cells if kind(cell) != "parameters"]
     secrets = [f"HIDDEN_SEED = {source.seed('hidden')}", *_fix_constants(source, cells)]
     solution = [cell.source for cell in cells if kind(cell) == "answer"]
     tests = [
@@ -41,7 +156,7 @@ def make_edition(source: Source) -> Edition:
     ]
     assignment = Assignment(
         name=source.name,
-        edition=source.edition,
+        edition=source.stamp,
         givens=[cell.source for cell in cells if kind(cell) in ("constants", "given")],
         secrets="\n".join(secrets),
         answers=_asked_for(solution, cells),
@@ -49,19 +164,6 @@ def make_edition(source: Source) -> Edition:
         written={grading(x)["grade_id"]: grading(x)["points"] for x in cells if kind(x) == "written"},
     )
     return Edition(assignment, _for_students(assignment, cells), solution)
-
-
-def release(sources: list[Source], out: Path) -> list[Assignment]:
-    """A file that is already there may hold somebody's work, so it is kept unless it would not change."""
-    editions = {out / f"{source.name}.ipynb": make_edition(source) for source in sources}
-    contents = {path: nbformat.writes(edition.notebook).encode() for path, edition in editions.items()}
-    for path, content in contents.items():
-        if path.exists() and path.read_bytes() != content:
-            raise ValueError(f"{path} is already there, and differs; move it, or choose another folder")
-    out.mkdir(parents=True, exist_ok=True)
-    for path, content in contents.items():
-        write_atomically(path, content)
-    return [edition.assignment for edition in editions.values()]
 
 
 def _fix_constants(source: Source, cells: list[Any]) -> list[str]:

@@ -17,30 +17,29 @@ from typing import IO, Any
 
 import psutil
 
-from parl_lite.course import generators
 from parl_lite.course.assignment import Assignment, Test
 from parl_lite.course.checks import Checks, ChecksFailed, Outcome
-from parl_lite.course.link import Closed, Garbled, Link
-from parl_lite.course.remote import Remote
+from parl_lite.course.link import Closed, Garbled, Json, Link, Remote, share_seeds
 
 CRASHED, NO_MEMORY, FLOODED = "crashed", "out of memory", "too much output"
 INTERFERED = "interfered with the grader"
 INTERRUPT = "interrupt"
 OUTPUT_MB = 20  # in one step
 
-Json = dict[str, Any]
+Allowed = dict[str, list[str]]  # for each test, as in a `Link`
 Report = Callable[[Json], None]
 
 
-def given_names(assignment: Assignment) -> dict[str, Any]:
+def new_namespace(assignment: Assignment) -> dict[str, Any]:
+    """With what the cells that were handed out define."""
     names: dict[str, Any] = {"__name__": "__main__"}
     if any("torch" in test.code for test in assignment.tests):
         with contextlib.suppress(ImportError):
             import torch  # noqa: F401  so that its seeding is noticed
-    generators.notice_seeding()
+    share_seeds()
     for code in assignment.givens:
         exec(code, names)
-    generators.notice_seeding()
+    share_seeds()
     return names
 
 
@@ -58,8 +57,8 @@ def run_test(assignment: Assignment, test: Test, names: dict[str, Any]) -> list[
     return Checks.latest or [Outcome(test.problem, True)]  # a cell of plain asserts is one check
 
 
-class Student:
-    """A student's process, which `command` starts."""
+class StudentProcess:
+    """Started by `command`."""
 
     def __init__(self, command: list[str], environment: dict[str, str], folder: str, report: Report) -> None:
         pipe = subprocess.PIPE
@@ -69,7 +68,7 @@ class Student:
         assert self.process.stdin and self.process.stdout
         self.link = Link(self.process.stdout, self.process.stdin, is_examiner=True)
         self.notebook = Remote(self.link, 0)
-        self.printed, self.last_words, self.over = 0, b"", threading.Event()
+        self.printed, self.output_tail, self.over = 0, b"", threading.Event()
         self.listener = threading.Thread(target=self._listen, args=(self.process.stderr, report), daemon=True)
         self.listener.start()
 
@@ -85,7 +84,7 @@ class Student:
         with output:
             while content := os.read(output.fileno(), 2**16):
                 self.printed += len(content)
-                self.last_words = (self.last_words + content)[-1000:]
+                self.output_tail = (self.output_tail + content)[-1000:]
                 if self.printed > OUTPUT_MB * 10**6 and not self.over.is_set():
                     return report({"trouble": FLOODED})
 
@@ -94,7 +93,7 @@ def examine(job: Json, report: Report) -> None:
     """`job["steps"]` names the cells and the tests to run, in order. Hidden tests come last."""
     assignment, cells = Assignment(**job["assignment"]), job["cells"]
     with _student(job, report) as student:
-        names = given_names(assignment)
+        names = new_namespace(assignment)
         if student:
             student.link.learn_classes(names)
             student.notebook.start(assignment.givens)
@@ -116,24 +115,24 @@ def examine(job: Json, report: Report) -> None:
                 student.link.used = set()
             outcomes = run_test(assignment, test, names)
             if student and test.hidden and job["allowed"] is not None:  # or it is the solution
-                outcomes = [_without_their_words(x, assignment, student.link.heard) for x in outcomes]
+                outcomes = [_redacted(x, assignment, student.link.received_text) for x in outcomes]
             used = sorted(student.link.used) if student else []
             report({"ended": step, "outcomes": [asdict(x) for x in outcomes], "used": used})
 
 
 @contextlib.contextmanager
-def _student(job: Json, report: Report) -> Iterator[Student | None]:
+def _student(job: Json, report: Report) -> Iterator[StudentProcess | None]:
     """None for the instructor's own solution, when it is to be run beside the tests."""
     if job["command"] is None:
         yield None
         return
     with tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True) as folder:
-        student = Student(job["command"], job["environment"] or dict(os.environ), folder, report)
+        student = StudentProcess(job["command"], job["environment"] or dict(os.environ), folder, report)
         try:
             yield student
         except Closed as error:
             student.listener.join(0.2)
-            last = student.last_words.decode(errors="replace").strip().rpartition("\n")[2]
+            last = student.output_tail.decode(errors="replace").strip().rpartition("\n")[2]
             report({"trouble": INTERFERED if isinstance(error, Garbled) else CRASHED, "detail": last})
         finally:
             kill_descendants(psutil.Process())
@@ -145,18 +144,16 @@ def _student(job: Json, report: Report) -> Iterator[Student | None]:
 
 
 def _own_answers(assignment: Assignment, cells: dict[str, str]) -> dict[str, Any]:
-    names = given_names(assignment)
+    names = new_namespace(assignment)
     for code in cells.values():
         exec(code, names)
     return {name: names[name] for name in assignment.answers if name in names}
 
 
-def _without_their_words(outcome: Outcome, assignment: Assignment, heard: set[str]) -> Outcome:
+def _redacted(outcome: Outcome, assignment: Assignment, received: set[str]) -> Outcome:
     """A hint may be text that a check returned. If that is the student's, it could hold a hidden input."""
     code = "".join([*assignment.givens, *(test.code for test in assignment.tests)])
-    theirs = (
-        outcome.returned and outcome.hint not in code and any(text and text in outcome.hint for text in heard)
-    )
+    theirs = outcome.returned and outcome.hint not in code and any(x and x in outcome.hint for x in received)
     return replace(outcome, detail="", hint="" if theirs else outcome.hint)
 
 
@@ -167,7 +164,7 @@ def kill_descendants(process: psutil.Process) -> None:
                 child.kill()
 
 
-def _follow(grader: IO[str], jobs: queue.SimpleQueue[Json]) -> None:
+def _read_jobs(grader: IO[str], jobs: queue.SimpleQueue[Json]) -> None:
     """However the grader ends, its pipe closes, and then so does all this."""
     for line in grader:
         if line.strip() != INTERRUPT:
@@ -186,7 +183,7 @@ def main() -> None:
     for number, mode in enumerate((os.O_RDONLY, os.O_WRONLY, os.O_WRONLY)):
         os.dup2(os.open(os.devnull, mode), number)
     jobs: queue.SimpleQueue[Json] = queue.SimpleQueue()
-    threading.Thread(target=_follow, args=(grader, jobs), daemon=True).start()
+    threading.Thread(target=_read_jobs, args=(grader, jobs), daemon=True).start()
     lock = threading.Lock()
 
     def report(event: Json) -> None:

@@ -1,4 +1,7 @@
-"""Gradients through a call into another process: going backwards is one more call."""
+"""Gradients through a call into another process: going backwards is one more call.
+
+This is apart from the link so that an assignment with no tensors never loads PyTorch.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -50,9 +53,7 @@ class Graph:
             kept = [leaf.grad for leaf in self.leaves]
             for leaf in self.leaves:
                 leaf.grad = None
-            used = [
-                (x, gradient) for x, gradient in zip(results, gradients, strict=True) if gradient is not None
-            ]
+            used = [(x, y) for x, y in zip(results, gradients, strict=True) if y is not None]
             torch.autograd.backward([x for x, _ in used], [x for _, x in used], retain_graph=True)
             found = [leaf.grad for leaf in self.leaves]
             for leaf, gradient in zip(self.leaves, kept, strict=True):

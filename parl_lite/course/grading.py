@@ -1,31 +1,36 @@
-"""Grading a class, from its files to the sheets. Run again, it marks only what is new or has changed."""
+"""Grading a class: find whose each file is, select those that count, mark them, and write the reports.
+
+Run again, it marks only what is new or has changed, and no new file undoes an earlier grade by accident.
+"""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from statistics import mode
 
-from parl_lite.course.attempts import Attempt
-from parl_lite.course.choosing import Choice, Entry, Key, choose
-from parl_lite.course.editions import Edition, make_edition
-from parl_lite.course.entering import enter, enter_times, enter_worksheet
-from parl_lite.course.gradebook import RECORD, Gradebook
-from parl_lite.course.grades import LATE, Grade
-from parl_lite.course.groups import tell_groups
-from parl_lite.course.inbox import read_inbox
-from parl_lite.course.marking import Allowed, Result, digest, fingerprint, mark, try_solution
-from parl_lite.course.owners import find_owners
-from parl_lite.course.report import report
-from parl_lite.course.roster import Roster, read_roster
-from parl_lite.course.rubric import read_marks
-from parl_lite.course.sandbox import sandbox
-from parl_lite.course.settings import Settings, read_settings
-from parl_lite.course.sources import find_sources
-from parl_lite.course.supervisor import Limits, Supervisor
+from parl_lite.course.editions import Edition, Source, find_sources
+from parl_lite.course.examiner import Allowed
+from parl_lite.course.gradebook import LATE, MISSING, RECORD, WRONG, Grade, Gradebook, Key, read_marks
+from parl_lite.course.marking import (
+    Attempt,
+    Result,
+    digest,
+    fingerprint,
+    mark,
+    tests_of,
+    try_solution,
+    unmarked,
+)
+from parl_lite.course.reports import write_reports
+from parl_lite.course.roster import Roster, identify_groups, normalise, read_roster
+from parl_lite.course.settings import HandedIn, Settings, read_settings
+from parl_lite.course.submissions import IGNORED, NO_NOTEBOOK, File, find_owners, read_files
+from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 from parl_lite.experiments.folder import claim
 from parl_lite.experiments.workers import core_count
 from parl_lite.support.errors import unknown
@@ -33,6 +38,7 @@ from parl_lite.support.terminal import progress_bar
 
 MOST_JOBS = 4  # each may use the whole limit on memory
 SCRATCH = ".scratch"
+NOT_PLACED, SUPERSEDED = "not placed", "another attempt counts"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,16 @@ class Graded:
     grades: dict[Key, Grade]  # the whole gradebook
     marked: int  # notebooks that were run this time
     warnings: list[str]
+
+
+@dataclass
+class Selection:
+    """Which file counts for each student and assignment, and what became of every other."""
+
+    due: str | None = None  # the assignment that all these files are for, if that is certain
+    graded: dict[Key, File] = field(default_factory=dict)
+    failed: dict[Key, tuple[File, str]] = field(default_factory=dict)  # with its status
+    listing: list[tuple[str, str, str, str]] = field(default_factory=list)  # file, student, assignment, fate
 
 
 def grade(
@@ -54,51 +70,29 @@ def grade(
     sources, settings = find_sources(source), read_settings(source) if source else Settings()
     if only is not None and only not in sources:
         raise unknown("assignment", only, sources)
-    edition = cache(lambda name: make_edition(sources[name]))
-    stamp = next(iter(sources.values())).edition
+    stamp, origin = next(iter(sources.values())).stamp, submissions.resolve().name
     roster = read_roster(roster_file) if roster_file else Roster()
-    handed = find_owners(read_inbox(submissions, skip=out), sources, zipped=submissions.is_file())
-    _refuse_another_class([x.file.attempt for x in handed if x.file.attempt], stamp)
+    files = find_owners(read_files(submissions, skip=out), sources, zipped=submissions.is_file())
+    _refuse_another_class([x.attempt for x in files if x.attempt], stamp)
     private = [x for x in (submissions, source, out, roster_file) if x]
     if not unconfined:
         sandbox(private)  # refuse before a folder is made
-    cells = {name: source.read().cells for name, source in sources.items()}
-
-    def is_blank(name: str, attempt: Attempt) -> bool:
-        return not attempt.own_cells(edition(name).notebook.cells)
+    cells = {name: source.cells for name, source in sources.items()}
+    files = [replace(x, holds=x.attempt.assignment(cells)) if x.attempt else x for x in files]
+    commonest = only or mode([x.holds for x in files if x.holds in sources] or [""])
 
     with claim(out, RECORD, resume=True):
         book = Gradebook(out, stamp)
         read_marks(book)  # a slip in a sheet is reported now, and not after the wait
-        enrolled = dict(
-            zip(book.people.enrol([x.student for x in roster.listed]), roster.listed, strict=True)
-        )
-        book.record.canvas_columns = roster.canvas_columns or book.record.canvas_columns
-        handed = tell_groups(handed, roster, book.people)
-        owners = {x.owner for x in handed if x.owner}
-        holds = [x.file.attempt.assignment(cells) if x.file.attempt else None for x in handed]
-        commonest = only or mode([name for name in holds if name in sources] or [""])
-        from_moodle = any(x.moodle or x.is_group for x in owners)
-        worksheet = {label: x for label, x in enrolled.items() if x.participant and from_moodle}
-        for label, listed in worksheet.items():
-            book.students[label].moodle[commonest] = listed.participant
-        labels = book.people.labels(owners, commonest)
-        entries = [
-            Entry(x, labels[x.owner] if x.owner else None, name)
-            for x, name in zip(handed, holds, strict=True)
-        ]
-        times = enter_worksheet(book, commonest, worksheet, roster.moodle_points) if worksheet else {}
-        choice, origin = choose(entries, sources, only, is_blank), submissions.resolve().name
-        warnings = enter(book, choice, edition, origin)
-
+        files, times = _find_students(book, files, roster, commonest)
+        selection = _select(files, sources, only)
+        warnings = _record(book, selection, sources, origin)
         before = {key: result for key, result in book.results.items() if result.digest}
-        with (
-            _scratch(out) as folder,
-            Supervisor(limits, folder, [] if unconfined else sandbox(private)) as runner,
-        ):
-            marked = _mark_all(book, choice, edition, runner, origin)
-        enter_times(book, choice, {label: settings.timestamp(x) for label, x in times.items()})
-        grades, more = report(book, settings, cells, before)
+        confine = [] if unconfined else sandbox(private)  # again, since `out` is now there to hide
+        with _scratch(out) as folder, Supervisor(limits, folder, confine) as supervisor:
+            marked = _mark_all(book, selection, sources, supervisor, origin)
+        _record_times(book, selection, {label: settings.timestamp(x) for label, x in times.items()})
+        grades, more = write_reports(book, settings, sources, before)
         return Graded(grades, marked, warnings + more)
 
 
@@ -108,6 +102,153 @@ def _refuse_another_class(attempts: list[Attempt], stamp: str) -> None:
         raise ValueError(
             "these notebooks were released with another class seed: give the same --source as then"
         )
+
+
+def _find_students(
+    book: Gradebook, files: list[File], roster: Roster, assignment: str
+) -> tuple[list[File], dict[str, datetime]]:
+    """The files with their students, and when each student or group handed in, by Moodle's worksheet."""
+    enrolled = dict(zip(book.people.enrol([x.student for x in roster.rows]), roster.rows, strict=True))
+    book.record.canvas_columns = roster.canvas_columns or book.record.canvas_columns
+    files = identify_groups(files, roster, book.people)
+    owners = {x.owner for x in files if x.owner}
+    from_moodle = any(x.moodle or x.is_group for x in owners)
+    worksheet = {label: row for label, row in enrolled.items() if row.participant and from_moodle}
+    for label, row in worksheet.items():
+        book.students[label].moodle[assignment] = row.participant
+    labels = book.people.labels(owners, assignment)
+
+    groups = {normalise(label): label for label, student in book.students.items() if student.is_group}
+    members: dict[str, list[str]] = {}
+    times = {}
+    for label, row in worksheet.items():
+        if group := groups.get(normalise(row.group)):
+            members.setdefault(group, []).append(label)
+        if row.handed_in:
+            times[group or label] = row.handed_in
+    if worksheet:
+        book.record.groups.setdefault(assignment, {}).update(members)
+        if roster.moodle_points:
+            book.record.moodle_points[assignment] = roster.moodle_points
+    return [replace(x, student=labels[x.owner]) if x.owner else x for x in files], times
+
+
+def _select(files: list[File], sources: Mapping[str, Source], only: str | None) -> Selection:
+    usual = [only] if only else _usual_assignments(files, sources)
+    sole = usual[0] if len(usual) == 1 else None
+    exported = {(x.student, x.holds) for x in files if x.from_export and x.holds in usual}
+    if not sole and exported and len(exported) == len(dict(exported)):
+        raise ValueError(f"this export holds {' and '.join(usual)}; say which is due, with --assignment")
+    selection = Selection()
+    candidates: dict[Key, list[File]] = defaultdict(list)
+    for file in files:
+        if sole and (only or file.from_export):  # an export is of one assignment
+            meant: str | None = sole
+        else:
+            meant = file.holds if file.holds in sources else file.named or sole
+        if file.student is None or meant is None:
+            why = "no student's name in its path" if file.student is None else "no assignment is recognised"
+            fate = IGNORED if file.fault == IGNORED else f"{NOT_PLACED}: {file.fault or why}"
+            selection.listing.append((file.path, file.student or "", "", fate))
+        else:
+            candidates[file.student, meant].append(file)
+
+    selection.due = only or (sole if len({name for _, name in candidates}) == 1 else None)
+    for key, group in candidates.items():
+        _select_attempt(selection, key, group, sources[key[1]])
+    for (student, _), file in selection.graded.items():  # the name or the class says that another was meant
+        meant = (file.named if file.named != file.holds else None) or sole
+        if meant and (student, meant) not in selection.graded:
+            selection.failed.setdefault((student, meant), (file, WRONG))
+    selection.listing.sort()
+    return selection
+
+
+def _usual_assignments(files: list[File], known: Collection[str]) -> list[str]:
+    """Those that at least half of the students with a notebook handed in, or else the commonest.
+
+    They place a file that names no assignment, and tell a wrong one. They do not say what is due.
+    """
+    pairs = {(x.student, x.holds) for x in files if x.student and x.holds in known}
+    pairs = pairs or {(x.student, x.named) for x in files if x.student and x.named}
+    counts = Counter(str(assignment) for _, assignment in pairs)
+    enough = min(len({student for student, _ in pairs}) / 2, max(counts.values(), default=0))
+    return sorted(name for name, count in counts.items() if count >= enough)
+
+
+def _select_attempt(selection: Selection, key: Key, files: list[File], source: Source) -> None:
+    """The latest counts, unless it cannot be read or is still blank."""
+
+    def fault(file: File) -> str | None:
+        return file.fault or (None if file.holds == key[1] else WRONG)
+
+    def rank(file: File) -> tuple[object, ...]:
+        has_work = file.attempt and not fault(file) and file.attempt.own_cells(source.edition.notebook.cells)
+        return bool(has_work), not fault(file), fault(file) != NO_NOTEBOOK, file.rank
+
+    best = max(files, key=rank)
+    if status := fault(best):
+        selection.failed[key] = best, status
+    else:
+        selection.graded[key] = best
+    for file in files:
+        fate = fault(file) or ("graded" if file is best else f"{SUPERSEDED}: {best.path}")
+        selection.listing.append((file.path, *key, fate))
+
+
+def _record(book: Gradebook, selection: Selection, sources: Mapping[str, Source], origin: str) -> list[str]:
+    """Record all that needs no notebook to be run, and return what the instructor should look at.
+
+    An attempt that must not replace an earlier grade is taken out of the selection.
+    """
+    chosen = {key: file for key, (file, _) in selection.failed.items()} | selection.graded
+    for name in sorted({name for _, name in chosen} | ({selection.due} if selection.due else set())):
+        if name == selection.due:
+            book.record.unsure = [x for x in book.record.unsure if x != name]
+        elif name not in book.record.due:
+            book.record.unsure.append(name)
+        book.record.due[name] = unmarked(sources[name].edition.assignment, MISSING)
+    for (student, name), file in chosen.items():
+        book.record.tests[name] = tests_of(sources[name].edition.assignment)
+        if file.owner and file.owner.moodle:
+            book.students[student].moodle[name] = file.owner.moodle
+        if book.students[student].is_group:
+            book.students[student].moodle.pop(name, None)
+            book.record.groups.setdefault(name, {}).setdefault(student, [])
+
+    listing = {row[0]: row for row in selection.listing}
+    warnings = [f"{x[0]}: {x[3]}" for x in selection.listing if x[3].startswith((NOT_PLACED, SUPERSEDED))]
+    for key, file in chosen.items():
+        kept, failed = book.results.get(key), selection.failed.get(key)
+        if kept is None or kept.digest is None:
+            continue
+        if why := failed[1] if failed else _reason_to_keep(kept, file, sources[key[1]].edition, origin):
+            selection.graded.pop(key, None)
+            selection.failed.pop(key, None)
+            fate = f"{why}; the grade of {kept.file} stands"
+            warnings.append(f"{file.path}: {fate}")
+            if listing[file.path][2] == key[1]:
+                listing[file.path] = (file.path, *key, fate)
+    before = {row[0]: row for row in book.record.files.get(origin, [])}
+    book.record.files[origin] = sorted((before | listing).values())
+    book.save()  # before any result, which is found through its student
+
+    for key, (file, status) in selection.failed.items():
+        book.save_result(key, unmarked(sources[key[1]].edition.assignment, status, file.path))
+    if any(student.aliases for student in book.students.values()):
+        strangers = [label for label, x in book.students.items() if not (x.aliases or x.is_group)]
+        warnings += [f"{label}: graded, but not matched to one student of the roster" for label in strangers]
+    return warnings
+
+
+def _reason_to_keep(kept: Result, file: File, edition: Edition, origin: str) -> str | None:
+    assert file.attempt is not None
+    if (origin, file.path) == (kept.origin, kept.file) and not file.from_export:
+        return None  # the same file, changed where it lies
+    if kept.work and not file.attempt.own_cells(edition.notebook.cells):
+        return "still blank"
+    seen = not file.upload and fingerprint(file.attempt.cells) in kept.attempts[:-1]
+    return "an earlier attempt" if seen or 0 < file.upload < kept.upload else None
 
 
 @contextmanager
@@ -122,7 +263,41 @@ def _scratch(out: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _stands(kept: Result | None, edition: Edition, attempt: Attempt, supervisor: Supervisor) -> bool:
+def _mark_all(
+    book: Gradebook, selection: Selection, sources: Mapping[str, Source], supervisor: Supervisor, origin: str
+) -> int:
+    jobs = {}
+    for key, file in selection.graded.items():
+        attempt, edition = file.attempt, sources[key[1]].edition
+        assert attempt is not None
+        if not _is_current(book.results.get(key), edition, attempt, supervisor):
+            has_code = attempt.code(edition.notebook.cells, edition.assignment.answers)
+            allowed = _allowed(book, edition, supervisor) if has_code else {}
+            jobs[key] = (edition.assignment, edition.notebook.cells, attempt, supervisor, allowed)
+
+    with (
+        ThreadPoolExecutor(min(core_count(), MOST_JOBS)) as pool,
+        progress_bar("notebooks", len(jobs)) as progress,
+    ):
+        try:
+            futures = {pool.submit(mark, *job): key for key, job in jobs.items()}
+            for done, future in enumerate(as_completed(futures), 1):
+                key, result = futures[future], future.result()
+                file, kept = selection.graded[key], book.results.get(key, result)
+                if kept.attempts[-1:] == result.attempts:
+                    result.handed_in = kept.handed_in
+                result.attempts = [x for x in kept.attempts if x not in result.attempts] + result.attempts
+                result.origin, result.file, result.upload = origin, file.path, file.upload
+                result.statuses += [LATE] * file.late
+                book.save_result(key, result)
+                progress(done)
+        finally:
+            supervisor.stop.set()
+            pool.shutdown(cancel_futures=True)
+    return len(jobs)
+
+
+def _is_current(kept: Result | None, edition: Edition, attempt: Attempt, supervisor: Supervisor) -> bool:
     return (
         kept is not None
         and kept.digest == digest(edition.assignment, attempt)
@@ -139,35 +314,15 @@ def _allowed(book: Gradebook, edition: Edition, supervisor: Supervisor) -> Allow
     return book.record.solutions[version]
 
 
-def _mark_all(
-    book: Gradebook, choice: Choice, edition: Callable[[str], Edition], supervisor: Supervisor, origin: str
-) -> int:
-    jobs = {}
-    for key, entry in choice.graded.items():
-        attempt, ours = entry.handed.file.attempt, edition(key[1])
-        assert attempt is not None
-        if not _stands(book.results.get(key), ours, attempt, supervisor):
-            has_code = attempt.code(ours.notebook.cells, ours.assignment.answers)
-            allowed = _allowed(book, ours, supervisor) if has_code else {}
-            jobs[key] = (ours.assignment, ours.notebook.cells, attempt, supervisor, allowed)
-
-    with (
-        ThreadPoolExecutor(min(core_count(), MOST_JOBS)) as pool,
-        progress_bar("notebooks", len(jobs)) as progress,
-    ):
-        try:
-            futures = {pool.submit(mark, *job): key for key, job in jobs.items()}
-            for done, future in enumerate(as_completed(futures), 1):
-                key, result = futures[future], future.result()
-                handed, kept = choice.graded[key].handed, book.results.get(key, result)
-                if kept.attempts[-1:] == result.attempts:
-                    result.handed_in = kept.handed_in
-                result.attempts = [x for x in kept.attempts if x not in result.attempts] + result.attempts
-                result.origin, result.file, result.upload = origin, handed.file.path, handed.upload
-                result.statuses += [LATE] * handed.late
-                book.keep(key, result)
-                progress(done)
-        finally:
-            supervisor.stop.set()
-            pool.shutdown(cancel_futures=True)
-    return len(jobs)
+def _record_times(book: Gradebook, selection: Selection, stated: Mapping[str, float]) -> None:
+    """Work keeps the earliest time that it was seen with, unless Moodle states one."""
+    times = {key: x.packed or x.saved for key, x in selection.graded.items()}
+    for key, file in selection.graded.items():
+        result, first = book.results[key], min(y for x, y in times.items() if x[1] == key[1])
+        seen, kept = HandedIn(time=times[key], first=first), result.handed_in
+        if key[0] in stated and file.from_export:
+            result.handed_in = HandedIn(time=stated[key[0]], first=None)
+        elif kept is None or (kept.first is not None and seen.time < kept.time):
+            result.handed_in = seen
+        if result.handed_in != kept:
+            book.save_result(key, result)

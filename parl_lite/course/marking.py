@@ -1,29 +1,149 @@
-"""From one notebook to its result. A result holds nothing of a hidden test but its hints."""
+"""From one notebook, as a student saved it, to its result.
+
+An `Attempt` tells the student's own cells from those that were handed out, and `mark` runs them against the
+tests. A result holds nothing of a hidden test but its hints.
+"""
 
 import hashlib
 import json
 import re
 import tempfile
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from nbformat import from_dict
 from nbformat.v4 import new_code_cell
+from nbgrader.utils import compute_checksum
 from pydantic import BaseModel, ValidationError
 
-from parl_lite.course.assignment import FORMAT, Assignment
-from parl_lite.course.attempts import LIMIT_MB, Attempt, BadFile, read_attempt
-from parl_lite.course.cells import grading, kind
+from parl_lite.course.assignment import FORMAT, KEY, Assignment, grading, has_tag, kind
 from parl_lite.course.checks import Outcome
-from parl_lite.course.deadlines import HandedIn
 from parl_lite.course.editions import Edition
-from parl_lite.course.supervisor import Limits, Ran, Supervisor
+from parl_lite.course.examiner import Allowed
+from parl_lite.course.settings import HandedIn
+from parl_lite.course.supervisor import Execution, Limits, Supervisor
 from parl_lite.support.files import open_text
 
+EMPTY, UNREADABLE, TOO_LARGE = "empty file", "unreadable", "too large"
 RAISED, EDITED, OTHER_EDITION = "a cell raised an error", "tests edited or deleted", "another class's edition"
 NO_DISK, FULL = "out of disk", re.compile(r"OSError: \[Errno 2[78]\]")  # a file too large, or no space
+LIMIT_MB, LIMIT_CELLS = 100, 1000
+SCRATCH = "# scratch"
+DEFINED = re.compile(r"(?m)^(?:def |class |(?=\w+ *(?::[^=\n]*)?=))(\w+)")
+FENCED = re.compile(r"(?ms)^```\w* *\n(.*?)^```")
 
-Allowed = dict[str, list[str]]  # for each test, as in a `Link`
+
+class BadFile(ValueError):
+    """Its text is the status."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    cells: list[Any]  # without their outputs
+    about: dict[str, Any]  # what `release` left in the metadata, if it is still there
+
+    def assignment(self, sources: Mapping[str, list[Any]]) -> str | None:
+        """By the metadata, or else by the source with which it has the most in common."""
+        if isinstance(self.about.get("name"), str):
+            return self.about["name"]
+        ours = {_plain(cell) for cell in self.cells} | {_signature(cell) for cell in self.cells}
+        shared = {
+            name: len((ours - {""}) & {f(cell) for cell in cells for f in (_plain, _signature)})
+            for name, cells in sources.items()
+        }
+        best = max(shared, key=shared.__getitem__)
+        return best if shared[best] >= 2 else None
+
+    def own_cells(self, released: list[Any]) -> dict[str, Any]:
+        """Those that the student wrote or changed, named by their place in the notebook."""
+        ours = {_plain(cell) for cell in released}
+        return {
+            f"cell {number}": cell
+            for number, cell in enumerate(self.cells, 1)
+            if _plain(cell) and _plain(cell) not in ours and not _is_untouched(cell)
+        }
+
+    def code(self, released: list[Any], answers: Collection[str]) -> dict[str, str]:
+        """The student's cells that grading runs, in order."""
+        strays = self.code_as_text(released, answers)
+        return {
+            name: strays.get(name, cell.source)
+            for name, cell in self.own_cells(released).items()
+            if name in strays or _is_run(cell)
+        }
+
+    def code_as_text(self, released: list[Any], answers: Collection[str]) -> dict[str, str]:
+        """Answers that stand only in a Markdown or raw cell. One key pressed by mistake does that."""
+        own, found = self.own_cells(released), {}
+        defined = {name for cell in own.values() if _is_run(cell) for name in DEFINED.findall(cell.source)}
+        for name, cell in own.items():
+            if cell.cell_type != "code" and kind(cell) != "written":
+                code = "\n".join(FENCED.findall(cell.source)) or cell.source
+                new = set(DEFINED.findall(code)) - defined
+                if new & set(answers) or (new and grading(cell).get("solution")):
+                    found[name] = code
+        return found
+
+    def edited(self, released: list[Any]) -> list[str]:
+        """The tests and constants that were changed or deleted."""
+        sources = {_plain(cell) for cell in self.cells}
+        untouched = {grading(cell)["grade_id"] for cell in self.cells if _is_untouched(cell)}
+        return [
+            "the constants" if kind(cell) == "constants" else grading(cell)["grade_id"]
+            for cell in released
+            if kind(cell) in ("test", "constants")
+            and _plain(cell) not in sources
+            and grading(cell)["grade_id"] not in untouched
+        ]
+
+
+def read_attempt(raw: bytes) -> Attempt:
+    if len(raw) > LIMIT_MB * 10**6:
+        raise BadFile(TOO_LARGE)
+    if not raw.strip():
+        raise BadFile(EMPTY)
+    try:
+        notebook = json.loads(raw.decode(json.detect_encoding(raw), "replace"))
+        cells = [_cell(cell) for cell in notebook["cells"][: LIMIT_CELLS + 1]]
+        about = dict(notebook.get("metadata", {}).get(KEY, {}))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise BadFile(UNREADABLE) from error
+    if len(cells) > LIMIT_CELLS:
+        raise BadFile(TOO_LARGE)
+    if not any(map(_plain, cells)):
+        raise BadFile(EMPTY)
+    return Attempt(cells, about)
+
+
+def _cell(saved: Any) -> Any:
+    source = "".join(saved.get("source") or "").encode(errors="replace").decode().replace("\r\n", "\n")
+    metadata = {key: value for key, value in saved.get("metadata", {}).items() if key in ("nbgrader", "tags")}
+    return from_dict({"cell_type": str(saved["cell_type"]), "source": source, "metadata": metadata})
+
+
+def _is_run(cell: Any) -> bool:
+    skipped = has_tag(cell, "demo") or has_tag(cell, "constants")
+    return cell.cell_type == "code" and not (skipped or cell.source.lstrip().casefold().startswith(SCRATCH))
+
+
+def _plain(cell: Any) -> str:
+    """Editors trim the ends of lines."""
+    return "\n".join(line.rstrip() for line in cell.source.strip().splitlines())
+
+
+def _signature(cell: Any) -> str:
+    return next((x.partition("(")[0] for x in cell.source.splitlines() if x.startswith("def ")), "")
+
+
+def _is_untouched(cell: Any) -> bool:
+    """By its own checksum, so that it is still so after the instructor has mended the source."""
+    try:
+        stated = grading(cell)
+        return isinstance(stated["grade_id"], str) and stated["checksum"] == compute_checksum(cell)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return False
 
 
 class Problem(BaseModel):
@@ -63,13 +183,8 @@ class Result(BaseModel):
 
 def unmarked(assignment: Assignment, status: str, file: str = "") -> Result:
     problems = {name: Problem(max_score=points) for name, points in assignment.points.items()}
-    return Result(
-        assignment=assignment.name,
-        statuses=[status],
-        problems=problems,
-        written=assignment.written,
-        file=file,
-    )
+    name, written = assignment.name, assignment.written
+    return Result(assignment=name, statuses=[status], problems=problems, written=written, file=file)
 
 
 def fingerprint(value: Any) -> str:
@@ -82,27 +197,6 @@ def tests_of(assignment: Assignment) -> str:
 
 def digest(assignment: Assignment, attempt: Attempt) -> str:
     return fingerprint([assignment.model_dump(), attempt.cells, attempt.about.get("edition")])
-
-
-def try_solution(edition: Edition, supervisor: Supervisor) -> Allowed:
-    """Grade the instructor's own solution, and return what each test used of the objects that it gave."""
-    assignment = edition.assignment
-    cells = {f"cell {number}": code for number, code in enumerate(edition.solution, 1)}
-    asked, usual = supervisor.limits, Limits()
-    limits = Limits(max(asked.seconds, usual.seconds), max(asked.memory_mb, usual.memory_mb))
-    apart = supervisor.run(assignment, cells, None, limits=limits)
-    if any(_share(apart, test.id) < 1 for test in assignment.tests):
-        together = supervisor.run(assignment, cells, None, trusted=True, limits=limits)
-        for test in assignment.tests:
-            if _share(apart, test.id) < _share(together, test.id):
-                failed = [f"{x.detail} {x.hint}" for x in apart.outcomes.get(test.id, []) if not x.passed]
-                cause = next(iter([*apart.errors.values(), *apart.troubles.values(), *failed]), "").strip()
-                raise ValueError(
-                    f"your solution to {assignment.name} passes {test.id} only if they share a process, "
-                    f"which a student's code may not. See 'What a test can do' in the manual. "
-                    f"The cause: {cause}"
-                )
-    return apart.used
 
 
 def mark(
@@ -146,6 +240,47 @@ def mark(
     )
 
 
+def _problems(assignment: Assignment, ran: Execution) -> dict[str, Problem]:
+    problems = {name: Problem(max_score=points) for name, points in assignment.points.items()}
+    for test in assignment.tests:
+        problem = problems[test.problem]
+        trouble = ran.troubles.get(test.id) or ran.troubles.get(test.problem)
+        outcomes = ran.outcomes.get(test.id) or [Outcome(test.problem, False, f"It was stopped: {trouble}.")]
+        problem.score += test.points * _share(ran, test.id)
+        if test.hidden:
+            problem.hidden = [x.passed for x in outcomes]
+            problem.hints = list(dict.fromkeys(x.hint for x in outcomes if x.hint))
+        else:
+            problem.visible = outcomes
+    return problems
+
+
+def _share(ran: Execution, test: str) -> float:
+    outcomes = ran.outcomes.get(test, [])
+    return sum(x.passed for x in outcomes) / max(len(outcomes), 1)
+
+
+def try_solution(edition: Edition, supervisor: Supervisor) -> Allowed:
+    """Grade the instructor's own solution, and return what each test used of the objects that it gave."""
+    assignment = edition.assignment
+    cells = {f"cell {number}": code for number, code in enumerate(edition.solution, 1)}
+    asked, usual = supervisor.limits, Limits()
+    limits = Limits(max(asked.seconds, usual.seconds), max(asked.memory_mb, usual.memory_mb))
+    apart = supervisor.run(assignment, cells, None, limits=limits)
+    if any(_share(apart, test.id) < 1 for test in assignment.tests):
+        together = supervisor.run(assignment, cells, None, trusted=True, limits=limits)
+        for test in assignment.tests:
+            if _share(apart, test.id) < _share(together, test.id):
+                failed = [f"{x.detail} {x.hint}" for x in apart.outcomes.get(test.id, []) if not x.passed]
+                cause = next(iter([*apart.errors.values(), *apart.troubles.values(), *failed]), "").strip()
+                raise ValueError(
+                    f"your solution to {assignment.name} passes {test.id} only if they share a process, "
+                    f"which a student's code may not. See 'What a test can do' in the manual. "
+                    f"The cause: {cause}"
+                )
+    return apart.used
+
+
 def check(path: Path, limits: Limits, confine: list[str]) -> Result:
     """By the visible tests, as they were released: the notebook's metadata has a copy of them."""
     try:
@@ -169,23 +304,3 @@ def check(path: Path, limits: Limits, confine: list[str]) -> Result:
         Supervisor(limits, Path(folder), confine, whole=True) as supervisor,
     ):
         return mark(assignment, released, attempt, supervisor, None)
-
-
-def _share(ran: Ran, test: str) -> float:
-    outcomes = ran.outcomes.get(test, [])
-    return sum(x.passed for x in outcomes) / max(len(outcomes), 1)
-
-
-def _problems(assignment: Assignment, ran: Ran) -> dict[str, Problem]:
-    problems = {name: Problem(max_score=points) for name, points in assignment.points.items()}
-    for test in assignment.tests:
-        problem = problems[test.problem]
-        trouble = ran.troubles.get(test.id) or ran.troubles.get(test.problem)
-        outcomes = ran.outcomes.get(test.id) or [Outcome(test.problem, False, f"It was stopped: {trouble}.")]
-        problem.score += test.points * _share(ran, test.id)
-        if test.hidden:
-            problem.hidden = [x.passed for x in outcomes]
-            problem.hints = list(dict.fromkeys(x.hint for x in outcomes if x.hint))
-        else:
-            problem.visible = outcomes
-    return problems

@@ -1,7 +1,9 @@
-"""`course.toml`: the class's seed, and each assignment's deadline, extensions and column in Canvas."""
+"""`course.toml`: the class's seed, the deadlines, what being late costs, and the columns in Canvas."""
 
+import math
 import re
-from datetime import date, datetime, time
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -29,6 +31,7 @@ seed = "{{seed}}"
 # due = 2027-02-01 23:59:00
 # extensions = {{{{ s1042 = 2027-02-04, s1077 = 2 }}}}
 """
+MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
 def _moment(value: Any) -> datetime:
@@ -36,10 +39,9 @@ def _moment(value: Any) -> datetime:
     text = value.isoformat() if isinstance(value, date) else value
     if not (isinstance(text, str) and re.match(r"\d{4}-\d\d-\d\d", text)):
         raise ValueError("write a day and a time as in 2027-02-01 23:59:00")
-    day_only = len(text) == len("2027-02-01")
-    return (
-        datetime.combine(date.fromisoformat(text), time(23, 59)) if day_only else datetime.fromisoformat(text)
-    )
+    if len(text) == len("2027-02-01"):
+        return datetime.combine(date.fromisoformat(text), time(23, 59))
+    return datetime.fromisoformat(text)
 
 
 def _extension(value: Any) -> datetime | float:
@@ -84,6 +86,46 @@ class Settings(Table):
 
     def timestamp(self, moment: datetime) -> float:
         return moment.replace(tzinfo=moment.tzinfo or self.timezone).timestamp()
+
+    def deadline(self, assignment: str, extension: datetime | float | None) -> "Deadline":
+        terms = self.terms(assignment)
+        late = terms.late or self.late
+        if terms.due is None:
+            return Deadline(late)
+        own = extension if isinstance(extension, datetime) else terms.due + timedelta(days=extension or 0)
+        return Deadline(late, self.timestamp(terms.due), self.timestamp(own))
+
+
+class HandedIn(BaseModel):
+    """A file's time may be that of a download or a copy, so it is not always believed."""
+
+    time: float
+    first: float | None  # the earliest time of the files that came with it; None if Moodle stated this one
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """One student's, for one assignment."""
+
+    late: Late
+    of_class: float | None = None
+    own: float | None = None  # the same, unless they have an extension
+
+    def days_late(self, handed_in: HandedIn | None, canvas_says_late: bool | None) -> int | None:
+        """None if it is late, or may be, and nothing tells by how much."""
+        if canvas_says_late is False:
+            return 0
+        if handed_in is None or self.own is None or self.of_class is None:
+            return None if canvas_says_late else 0
+        days = max(math.ceil((handed_in.time // MINUTE * MINUTE - self.own) / DAY), 0)
+        if handed_in.first is None:
+            return days
+        if days == 0:  # no copy is older than the file itself
+            return None if canvas_says_late and self.own == self.of_class else 0
+        copied_together = (
+            handed_in.first >= self.of_class + MINUTE and handed_in.time - handed_in.first < HOUR
+        )
+        return None if copied_together else days
 
 
 def read_settings(folder: Path) -> Settings:

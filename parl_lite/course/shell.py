@@ -10,9 +10,8 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from parl_lite.course.checks import ChecksFailed
+from parl_lite.course.checks import WATCH, ChecksFailed
 from parl_lite.course.link import Closed, Link
-from parl_lite.course.watching import WATCH
 
 MOST_TASKS, MOST_FILES = 256, 256  # processes and threads; files open in each
 
@@ -67,7 +66,7 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     link.name_of(Notebook(link))  # the first name, which the examiner knows
-    sys.addaudithook(WATCH.refuse_to_look_away)
+    sys.addaudithook(WATCH.refuse_to_stop)
     try:
         link.serve_for_ever()
     except Closed:

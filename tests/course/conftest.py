@@ -11,9 +11,8 @@ import nbformat
 import psutil
 import pytest
 
-from parl_lite.course.cells import grading
-from parl_lite.course.editions import make_edition
-from parl_lite.course.sources import find_sources
+from parl_lite.course.assignment import grading
+from parl_lite.course.editions import find_sources
 
 
 def cell(name, points=None, solution=False, kind=""):
@@ -77,7 +76,7 @@ class Course:
         (self.source / "course.toml").write_text(f'seed = "one class"\n{text}', "utf-8")
 
     def edition(self, name="two-sums"):
-        return make_edition(find_sources(self.source)[name])
+        return find_sources(self.source)[name].edition
 
     def notebook(self, name="two-sums", solved=True, extra=(), **cells):
         """As a student saves it. A keyword replaces the cell with that id, or deletes it if it is None."""

@@ -12,14 +12,11 @@ import nbformat
 import pytest
 from nbgrader.nbgraderformat import MetadataValidator
 
-from parl_lite.course.attempts import read_attempt
-from parl_lite.course.cells import kind
-from parl_lite.course.editions import make_edition
-from parl_lite.course.examiner import given_names, run_test
-from parl_lite.course.marking import mark, try_solution
-from parl_lite.course.sandbox import sandbox
-from parl_lite.course.sources import Source, find_sources
-from parl_lite.course.supervisor import Limits, Supervisor
+from parl_lite.course.assignment import kind
+from parl_lite.course.editions import Source, find_sources
+from parl_lite.course.examiner import new_namespace, run_test
+from parl_lite.course.marking import mark, read_attempt, try_solution
+from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -41,13 +38,13 @@ BORROWED = [
 
 @cache
 def edition(name):
-    return make_edition(Source(SOURCES[name].path, f"class {CLASS_SEED}"))
+    return Source(SOURCES[name].path, f"class {CLASS_SEED}").edition
 
 
 def marked(name, cells, problem=None):
     """The points that the cells earn, and the hidden tests' hints. In this process, which is quicker."""
     assignment = edition(name).assignment
-    theirs, ours = given_names(assignment), given_names(assignment)
+    theirs, ours = new_namespace(assignment), new_namespace(assignment)
     for code in cells:
         with contextlib.suppress(NotImplementedError):
             exec(code, theirs)
@@ -122,7 +119,7 @@ def test_the_students_notebook_is_valid_and_gives_nothing_away(name):
 
 def test_the_faulty_pieces_that_students_read_are_those_that_made_the_logs():
     pieces = {"constants": {}, "shown": {}}
-    for cell in SOURCES["silent-bugs"].read().cells:
+    for cell in SOURCES["silent-bugs"].cells:
         for node in ast.parse(cell.source if cell.cell_type == "code" else "").body:
             if getattr(node, "name", "").startswith("old_"):
                 code = [ast.unparse(x) for x in node.body[bool(ast.get_docstring(node)) :]]

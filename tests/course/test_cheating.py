@@ -7,8 +7,7 @@ import textwrap
 import nbformat
 import pytest
 
-from parl_lite.course.editions import make_edition
-from parl_lite.course.sources import find_sources
+from parl_lite.course.editions import find_sources
 from parl_lite.support.files import notebooks
 
 pytestmark = pytest.mark.slow
@@ -128,7 +127,7 @@ for cell in (notebooks("assignments") / "critical-steps.py").read_text().split("
     if "BEGIN SOLUTION" in cell and "def " in cell:
         exec(cell.partition("\\n")[2])
 """
-    edition = make_edition(find_sources(None)["critical-steps"])
+    edition = find_sources(None)["critical-steps"].edition
     files = {}
     for name, cell in {
         "ours": runs_ours,

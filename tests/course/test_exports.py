@@ -54,7 +54,7 @@ def worksheet(course, name="two-sums"):
     ],
 )
 def test_a_rosters_usual_headings_are_read(roster, header, field):
-    (listed,) = read_roster(roster(f"{header}\nA B,x1\nTotal,1\n")).listed
+    (listed,) = read_roster(roster(f"{header}\nA B,x1\nTotal,1\n")).rows
     assert (listed.student.name, getattr(listed.student, field)) == ("A B", "x1")
 
 

@@ -4,8 +4,7 @@ import pytest
 
 from parl_lite.course.assignment import Assignment
 from parl_lite.course.assignment import Test as Cell
-from parl_lite.course.sandbox import sandbox
-from parl_lite.course.supervisor import Limits, Supervisor
+from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,7 @@ import unicodedata
 
 import pytest
 
-from parl_lite.course import inbox
-from parl_lite.course.inbox import File, read_inbox
-from parl_lite.course.owners import Owner, find_owners
+from parl_lite.course.submissions import File, Owner, find_owners, read_files
 
 ASSIGNMENTS = ["critical-steps", "rewards", "study"]
 
@@ -77,21 +75,21 @@ def test_accents_are_read_however_a_zip_stores_them(course):
     apart = unicodedata.normalize("NFD", "é")
     path = course.hand_in({f"{apart}/x.ipynb": b"", "QQ\\x.ipynb": b""}, "class.zip")
     path.write_bytes(path.read_bytes().replace(b"QQ", "ñ".encode()))  # UTF-8 without its flag
-    assert [x.path for x in read_inbox(path, course.out)] == ["é/x.ipynb", "ñ/x.ipynb"]
+    assert [x.path for x in read_files(path, course.out)] == ["é/x.ipynb", "ñ/x.ipynb"]
 
 
 def test_a_damaged_or_huge_file_in_a_zip_costs_only_itself(course, monkeypatch):
-    monkeypatch.setattr(inbox, "LIMIT_MB", 1)
-    monkeypatch.setattr("parl_lite.course.attempts.LIMIT_MB", 1)
+    monkeypatch.setattr("parl_lite.course.submissions.LIMIT_MB", 1)
+    monkeypatch.setattr("parl_lite.course.marking.LIMIT_MB", 1)
     files = {"a.ipynb": b"DAMAGE", "b.ipynb": b" " * 2_000_000, "c.ipynb": course.notebook()}
     path = course.hand_in(files, "class.zip")
     path.write_bytes(path.read_bytes().replace(b"DAMAGE", b"damage"))
-    assert [x.fault for x in read_inbox(path, course.out)] == ["unreadable", "too large", None]
+    assert [x.fault for x in read_files(path, course.out)] == ["unreadable", "too large", None]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_notebook_saved_on_windows_reads_like_a_clean_one(course, encoding):
     clean = course.notebook()
     saved = clean.decode().replace("\n", "\r\n").replace("\\n", "\\r\\n").encode(encoding)
-    first, second = read_inbox(course.hand_in({"a.ipynb": clean, "b.ipynb": saved}), course.out)
+    first, second = read_files(course.hand_in({"a.ipynb": clean, "b.ipynb": saved}), course.out)
     assert [x.source for x in first.attempt.cells] == [x.source for x in second.attempt.cells]

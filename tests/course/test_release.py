@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from parl_lite.course.sources import find_sources
+from parl_lite.course.editions import find_sources
 
 
 def test_init_gives_each_class_a_seed_of_its_own_and_overwrites_nothing(cli, tmp_path):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from parl_lite.course.cells import kind
+from parl_lite.course.assignment import kind
+from parl_lite.course.editions import find_sources
 from parl_lite.course.marking import Result
-from parl_lite.course.similarity import SOLUTION, close_pairs
-from parl_lite.course.sources import find_sources
+from parl_lite.course.reports import SOLUTION, close_pairs
 
 SOURCES = find_sources(None)
 OTHER = """
@@ -28,7 +28,7 @@ def pairs(name, **works):
         x: Result(assignment=name, statuses=[], problems={}, written={}, work=[("cell", y) for y in cells])
         for x, cells in works.items()
     }
-    return {(first, second) for first, second, _ in close_pairs(SOURCES[name].read().cells, results)}
+    return {(first, second) for first, second, _ in close_pairs(SOURCES[name].cells, results)}
 
 
 def disguised(code):
@@ -40,7 +40,7 @@ def disguised(code):
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_disguised_copy_of_the_solution_is_flagged_and_what_was_handed_out_is_not(name):
-    cells = SOURCES[name].read().cells
+    cells = SOURCES[name].cells
     solution = [x.source for x in cells if kind(x) == "answer"]
     given = [x.source + "\n# seen" for x in cells if kind(x) == "given"]
     assert pairs(name, copy=map(disguised, solution), a=given, b=given) == {("copy", SOLUTION)}

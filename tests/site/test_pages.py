@@ -11,7 +11,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from parl_lite.course.sources import find_sources
+from parl_lite.course.editions import find_sources
 from tools.chapters import ROOT, chapters
 
 pytestmark = pytest.mark.slow
