@@ -1,11 +1,13 @@
 """A small course of two assignments that need no PyTorch, so that a notebook is graded in a second or two."""
 
+import copy
 import csv
 import io
 import json
 import time
 import uuid
 import zipfile
+from functools import cache
 
 import nbformat
 import psutil
@@ -13,6 +15,9 @@ import pytest
 
 from parl_lite.course.assignment import grading
 from parl_lite.course.editions import find_sources
+from parl_lite.course.supervisor import Supervisor, sandbox
+
+one_sandbox = cache(sandbox)
 
 
 def cell(name, points=None, solution=False, kind=""):
@@ -135,3 +140,24 @@ class Course:
 @pytest.fixture
 def course(tmp_path, cli):
     return Course(tmp_path, cli)
+
+
+@pytest.fixture(scope="session")
+def executions():
+    return {}
+
+
+@pytest.fixture
+def bookkeeping(monkeypatch, executions):
+    """For tests of what becomes of a result: each notebook is really run once, and no picture is rendered."""
+    run = Supervisor.run
+
+    def run_once(self, *arguments, **options):
+        key = repr((self.limits, arguments, options))
+        if key not in executions:
+            executions[key] = run(self, *arguments, **options)
+        return copy.deepcopy(executions[key])
+
+    monkeypatch.setattr(Supervisor, "run", run_once)
+    monkeypatch.setattr("parl_lite.course.grading.sandbox", lambda private: one_sandbox())
+    monkeypatch.setattr("parl_lite.course.reports.save", lambda *_: None)

@@ -1,5 +1,7 @@
 import contextlib
 import functools
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -52,6 +54,17 @@ def test_a_forbidden_module_is_seen_under_any_name_and_only_while_watched():
     assert not outcomes(hidden, 3, forbid=["parl_lite.metrics"])[0].passed
     assert outcomes(hidden, 3, forbid=["parl", "parl_lite.met"])[0].passed
     assert outcomes(hidden, forbid=["parl_lite.metrics"], method="that", watch=False)[0].passed
+
+
+def test_a_forbidden_module_need_not_exist():
+    assert outcomes(lambda: critical_steps([1], [[2]]), 3, forbid=["parl_lite.experiments.gone"])[0].passed
+
+
+def test_the_checks_load_nothing_of_the_grader():
+    script = "import sys; from parl_lite.course import Checks, lines_run; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {x for x in loaded if x.startswith("parl_lite.course.")} == {"parl_lite.course.checks"}
+    assert not {"torch", "pandas", "pydantic"} & set(loaded)
 
 
 def test_lines_grow_with_a_loop_only():

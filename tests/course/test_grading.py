@@ -1,91 +1,33 @@
-"""`parl-lite course grade`, on real processes."""
+"""Which file counts for whom. Over a term, later files must not quietly undo or merge earlier grades."""
 
 import json
-import signal
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
-LOOP = "while True: pass"
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bookkeeping")]
 
 
-def doubled(body):
-    return {"doubled_answer": f"def doubled(x):\n    {body}"}
+@pytest.fixture
+def good(course):
+    return course.notebook()
 
 
-def test_one_bad_notebook_costs_nobody_else_and_its_owner_only_that_part(course):
-    stripped = json.loads(course.notebook())
-    for part in (stripped, *stripped["cells"]):
-        part["metadata"] = {}
-    notebooks = {
-        "right": (course.notebook(extra=["%matplotlib inline\n!false", "abs = Checks = 0"]), 10, "graded"),
-        "scratch": (course.notebook(extra=["# scratch\n" + LOOP]), 10, "graded"),
-        "stripped": (json.dumps(stripped).encode(), 10, "graded"),
-        "blank": (course.notebook(solved=False), 0, "blank"),
-        "half-right": (course.notebook(**doubled("return 2 * abs(x)")), 8, "graded"),
-        "crash": (course.notebook(**doubled("import os; os._exit(0)")), 5, "crashed"),
-        "segfault": (course.notebook(extra=["import ctypes; ctypes.string_at(0)"]), 10, "crashed"),
-        "memory": (
-            course.notebook(extra=["x = []\nwhile True: x.append(b'1' * 10**7)"]),
-            10,
-            "out of memory",
-        ),
-        "refused": (course.notebook(**doubled("return [0] * 10**15")), 5, "out of memory"),
-        "output": (course.notebook(extra=["while True: print('x' * 10**4)"]), 10, "too much output"),
-        "syntax": (course.notebook(**doubled("return (")), 5, "a cell raised an error"),
-        "input": (course.notebook(extra=["input()", "raise SystemExit"]), 10, "a cell raised an error"),
-        "edited": (course.notebook(doubled="pass", **doubled("return 0")), 5, "tests edited or deleted"),
-        "deleted": (course.notebook(scaled=None), 10, "tests edited or deleted"),
-        "moved": (course.notebook(doubled_answer=None, extra=["doubled = lambda x: 2 * x"]), 10, "graded"),
-        "broken": (course.notebook()[:500], 0, "unreadable"),
-        "empty": (b"", 0, "empty file"),
-        "other": (course.notebook("essay"), 0, "wrong assignment"),
-    }
-    files = {f"{name}/work.ipynb": content for name, (content, *_) in notebooks.items()}
-    course.grade(course.hand_in(files | {"paper/work.pdf": b"%PDF"}), "--timeout", 120, "--memory", 500)
-    assert course.grades() == {x: y[1:] for x, y in notebooks.items()} | {"paper": (0, "not a notebook")}
-    assert list(course.sheet("grades.csv")[0]) == ["student", "assignment", "score", "max_score", "status"]
-    assert "Mind the sign." in course.feedback("half-right")
-    assert (course.out / "problems.png").read_bytes().startswith(b"\x89PNG")
+@pytest.fixture
+def half(course):
+    return course.notebook(doubled_answer="def doubled(x): return 0")
 
 
-def test_an_endless_loop_is_stopped_and_is_run_again_only_with_another_limit(course):
-    stubborn = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n" + LOOP
-    files = {
-        "inside.ipynb": course.notebook(**doubled(LOOP)),
-        "after.ipynb": course.notebook(**doubled(f"return 2 * x\n{LOOP}")),
-        "stubborn.ipynb": course.notebook(extra=[stubborn]),
-        "right.ipynb": course.notebook(),
-    }
-    submissions = course.hand_in(files)
-    for seconds, ran in [(3, 4), (3, 0), (2, 3)]:
-        assert f"Ran {ran} notebooks" in course.grade(submissions, "--timeout", seconds).stdout
-        stopped = {"inside": (5, "timed out"), "after": (10, "timed out"), "stubborn": (10, "timed out")}
-        assert course.grades() == stopped | {"right": (10, "graded")}
-
-
-def test_feedback_shows_nothing_of_the_hidden_tests_and_keeps_text_as_text(course):
-    telltale = "print(x); raise ValueError(f'<script>{x}')"
-    course.grade(course.hand_in({"<b>/x.ipynb": course.notebook(**doubled(telltale))}))
-    page = course.feedback("b")
-    assert "&lt;script&gt;3" in page
-    secrets = [line.split()[-1] for line in course.edition().assignment.secrets.splitlines()]
-    assert not [x for x in ["<script>", "<b>", "secret name", "_SECRET", *secrets] if x in page]
-
-
-def test_a_canvas_zip(course):
-    right, half = course.notebook(), course.notebook(**doubled("return 0"))
+def test_a_canvas_zip(course, good, half):
     files = {
         "aéa_11_500_two-sums.ipynb": half,
-        "aéa_LATE_11_600_two-sums-1.ipynb": right,
-        "same_12_501_my work.ipynb": right,
+        "aéa_LATE_11_600_two-sums-1.ipynb": good,
+        "same_12_501_my work.ipynb": good,
         "same_13_502_work.zip": course.zipped(
             {"in/x.ipynb": half, "in/two-sums (1).ipynb": course.notebook(solved=False)}
         ),
         "wrong_14_503_essay.ipynb": course.notebook("essay"),
-        "../escape.ipynb": right,
-        str(course.folder / "absolute.ipynb"): right,
+        "../escape.ipynb": good,
+        str(course.folder / "absolute.ipynb"): good,
         "notes.txt": b"",
         "__MACOSX/._x.ipynb": b"",
     }
@@ -139,51 +81,6 @@ def test_a_roster_given_later_adds_ids_to_those_already_graded(course):
     assert course.grades() == {"bána": (10, "graded")}
 
 
-def test_marks_entered_by_hand_outlive_grading_again(course):
-    essay = course.notebook("essay", why="My reasons.")
-    submissions = course.hand_in({f"{x}/essay.ipynb": essay for x in ("=1+1", "007", "c")})
-    course.grade(submissions)
-    assert course.grades("essay") == dict.fromkeys(["'=1+1", "007", "c"], (5, "awaiting rubric"))
-    assert not course.sheet("moodle.csv")
-
-    course.edit("rubric.csv", "comment\n", "comment,marker\n")
-    course.edit("rubric.csv", "'=1+1,essay,why,3,,", '=1+1,essay,why,3,"2,5",=good,second')
-    course.edit("rubric.csv", "007,essay,why,3,,", "7,essay,why,3,0,")
-    course.edit("grades.csv", "c,essay,5,", "c,essay,6.5,")
-    expected = {"'=1+1": (7.5, "graded"), "007": (5, "graded"), "c": (6.5, "set by hand")}
-    for _ in range(2):
-        assert "Ran 0 notebooks" in course.grade(submissions).stdout
-        assert course.grades("essay") == expected
-    assert ["'=good", "second"] in [list(x.values())[-2:] for x in course.sheet("rubric.csv")]
-    assert "My reasons." in course.feedback("1-1", "essay") and "=good" in course.feedback("1-1", "essay")
-    for path in course.out.glob("*.csv"):
-        assert not [x for row in course.sheet(path.name) for x in row.values() if x.startswith("=")]
-
-    course.hand_in({"=1+1/essay (2).ipynb": course.notebook("essay", solved=False, why="Others.")})
-    assert "the marks are kept" in course.grade(submissions).stdout
-    course.grade(course.hand_in({"c/two-sums.ipynb": course.notebook()}, "next week"))
-    assert course.grades("essay") == expected | {"'=1+1": (2.5, "graded")}
-    assert course.grades() == {"'=1+1": (0, "missing"), "007": (0, "missing"), "c": (10, "graded")}
-
-
-def test_a_slip_in_the_rubric_is_named_and_the_sheet_is_left_as_it_is(course):
-    submissions = course.hand_in({"a/essay.ipynb": course.notebook("essay")})
-    course.grade(submissions)
-    clean = (course.out / "rubric.csv").read_bytes()
-    for row, message in {
-        "a,essay,why,3,4,": "line 2: '4' is not a number of points from 0 to 3",
-        "a,essay,why,3,two,": "'two' is not a number",
-        "a,essay,why,3,2,5,good": "more cells than headings",
-        "b,essay,why,3,1,": "'b' has no grade",
-        "a,essay,how,3,1,": "no problem 'how'",
-        "a,essay,why,3,1,\na,essay,why,3,2,": "two different rows",
-    }.items():
-        (course.out / "rubric.csv").write_bytes(clean)
-        course.edit("rubric.csv", "a,essay,why,3,,", row)
-        assert message in course.grade(submissions, code=2).stderr
-        assert row in (course.out / "rubric.csv").read_text("utf-8")
-
-
 def test_another_class_seed_is_refused(course):
     submissions = course.hand_in({"a/x.ipynb": course.notebook()})
     course.grade(submissions)
@@ -191,27 +88,6 @@ def test_another_class_seed_is_refused(course):
     assert "released with another class seed" in course.grade(submissions, code=2).stderr
     others = course.hand_in({"a/x.ipynb": course.notebook()}, "others")
     assert "graded with another class seed" in course.grade(others, code=2).stderr
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_no_process_or_folder_and_resumes(course, interrupt, how, monkeypatch):
-    (temporary := course.folder / "temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(temporary))
-    waits = f"import subprocess\nsubprocess.run({course.sleeper})"
-    submissions = course.hand_in(
-        {"a/x.ipynb": course.notebook(), "b/x.ipynb": course.notebook(extra=[waits])}
-    )
-
-    def ready():
-        return (course.out / "results/a/two-sums.json").exists() and course.sleepers()
-
-    stopped = interrupt(course.arguments(submissions, "--timeout", 600), ready, how)
-    assert how == signal.SIGKILL or (stopped.returncode, "Traceback" in stopped.stderr) == (130, False)
-    course.wait_for_no_sleeper()
-
-    assert "Ran 1 notebooks" in course.grade(submissions, "--timeout", 3).stdout
-    assert course.grades() == {"a": (10, "graded"), "b": (10, "timed out")}
-    assert not [*temporary.iterdir(), *course.out.glob(".scratch")]
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "no folder or zip"), (b"PK", "not a zip")])
@@ -237,8 +113,84 @@ def test_an_answer_in_a_cell_that_is_not_code_is_graded_and_the_cell_is_named(co
         "markdown.ipynb": turned("markdown"),
         "raw.ipynb": turned("raw"),
         "fenced.ipynb": turned("markdown", "Mine:\n```python\n{}\n```"),
-        "draft.ipynb": turned("raw", extra=["doubled = lambda x: 2 * x"], **doubled("return 0")),
+        "draft.ipynb": turned(
+            "raw", extra=["doubled = lambda x: 2 * x"], doubled_answer="def doubled(x): return 0"
+        ),
     }
     course.grade(course.hand_in(files))
     named = dict.fromkeys(["markdown", "raw", "fenced"], (10, "cell 7 is not a code cell"))
     assert course.grades() == named | {"draft": (10, "graded")}
+
+
+@pytest.mark.parametrize(
+    "paths", [("a_1_900_x.ipynb", "a_1_950_x.ipynb"), ("a_7_assignsubmission_file_/x.ipynb",) * 2]
+)
+def test_neither_an_older_zip_nor_a_blank_one_undoes_a_resubmission(course, good, half, paths):
+    first = course.hand_in({paths[0]: half}, "first.zip")
+    course.grade(first)
+    assert "went from 5 to 10" in course.grade(course.hand_in({paths[1]: good}, "second.zip")).stdout
+    assert "an earlier attempt" in course.grade(first).stdout
+    blank = course.hand_in({paths[1].replace("950", "990"): course.notebook(solved=False)}, "third.zip")
+    assert "still blank" in course.grade(blank).stdout
+    assert course.grades() == {"a": (10, "graded")}
+    assert [x["fate"] == "graded" for x in course.sheet("files.csv")] == [False, True, False]
+
+
+def test_a_file_that_changes_in_its_folder_is_always_graded_again(course, good, half):
+    for content, score in [(good, 10), (half, 5), (good, 10)]:
+        course.grade(course.hand_in({"a/x.ipynb": content}))
+        assert course.grades() == {"a": (score, "graded")}
+
+
+def test_moodle_namesakes_in_two_zips_stay_two_and_both_listings_are_kept(course, good, half):
+    files = [{"A B_77_assignsubmission_file_/x.ipynb": good}, {"A B_78_assignsubmission_file_/x.ipynb": half}]
+    for batch in [*files, files[0] | files[1]]:
+        course.grade(course.hand_in(batch, "submissions.zip"))
+    assert course.grades() == {"A B": (10, "graded"), "A B (78)": (5, "graded")}
+    course.grade(course.hand_in(files[0], "submissions.zip"))
+    assert len(course.sheet("files.csv")) == 2
+
+
+def test_a_second_roster_does_not_take_over_a_student_of_the_first(course, good, half):
+    roster = course.folder / "roster.csv"
+    for name, number, content in [("A B", "s1", good), ("B\u00a0A", "12.0", half)]:
+        roster.write_text(f"student,id\n{name},{number}\n", "utf-8")
+        folder = number.removesuffix(".0")
+        course.grade(course.hand_in({f"{folder}/x.ipynb": content}, folder), "--roster", roster)
+    assert {x["ID number"]: x["two-sums"] for x in course.sheet("moodle.csv")} == {"s1": "10", "12": "5"}
+
+
+def test_a_stray_file_or_a_capital_letter_makes_no_new_student(course, good):
+    course.grade(course.hand_in({"hw/a/x.ipynb": good, "hw/b/x.ipynb": good, "notes.txt": b""}, "one.zip"))
+    course.grade(course.hand_in({"A/x.ipynb": course.notebook("essay")}))
+    assert course.grades("essay") == {"a": (5, "awaiting rubric"), "b": (0, "missing")}
+
+
+def test_a_grade_from_older_tests_is_not_exported(course, good):
+    early = course.hand_in({"a/x.ipynb": good}, "early")
+    course.grade(early)
+    path = course.source / "two-sums.py"
+    path.write_text(path.read_text().replace('"points": 4', '"points": 9'))
+    assert "a: two-sums was graded with older" in course.grade(course.hand_in({"b/x.ipynb": good})).stdout
+    assert [x["two-sums"] for x in course.sheet("canvas.csv")] == ["20", "20"]
+    course.grade(early)
+    assert course.grades() == dict.fromkeys("ab", (20, "graded"))
+
+
+def test_an_old_copy_of_the_grades_is_not_taken_for_marks_by_hand(course, good, half):
+    course.grade(course.hand_in({"a/x.ipynb": half}))
+    old = (course.out / "grades.csv").read_bytes()
+    submissions = course.hand_in({"a/x.ipynb": good})
+    course.grade(submissions)
+    (course.out / "grades.csv").write_bytes(old)
+    assert "old copy" in course.grade(submissions, code=2).stderr
+    course.edit("grades.csv", ",5,", ",,")
+    course.grade(submissions)
+    assert course.grades() == {"a": (10, "graded")}
+
+
+def test_an_export_that_is_evenly_split_needs_its_assignment_named(course, good):
+    submissions = course.hand_in({"a_1_5_x.ipynb": good, "b_2_6_x.ipynb": course.notebook("essay")}, "x.zip")
+    assert "--assignment" in course.grade(submissions, code=2).stderr
+    course.grade(submissions, "--assignment", "two-sums")
+    assert course.grades() == {"a": (10, "graded"), "b": (0, "wrong assignment")}

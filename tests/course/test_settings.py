@@ -7,6 +7,8 @@ import pytest
 
 from parl_lite.course.settings import read_settings
 
+pytestmark = pytest.mark.usefixtures("bookkeeping")
+
 TERMS = """
 timezone = "Asia/Tokyo"
 [late]
@@ -114,8 +116,8 @@ def test_a_slip_in_the_settings_is_named(course, text, message):
 
 def test_the_examples_in_a_new_courses_settings_work(cli, tmp_path):
     cli("course", "init", "--out", tmp_path)
-    given, examples = (tmp_path / "course.toml").read_text().split('its "#".')
-    (tmp_path / "course.toml").write_text(given + examples.replace("\n# ", "\n"))
+    top, examples = (tmp_path / "course.toml").read_text().split('its "#".')
+    (tmp_path / "course.toml").write_text(top + examples.replace("\n# ", "\n"))
     assert read_settings(tmp_path).terms("rewards").extensions == {
         "s1042": datetime(2027, 2, 4, 23, 59),
         "s1077": 2,

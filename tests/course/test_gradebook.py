@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bookkeeping")]
 
 
 @pytest.fixture
@@ -103,3 +103,48 @@ def test_a_folder_of_the_first_release_opens_whole_and_a_forged_score_is_put_rig
         "d: two-sums went from 10 to 0" in course.grade(course.hand_in(essays | {"d/x.ipynb": forged})).stdout
     )
     assert course.grades("essay") == kept and "Well put." in course.feedback("a", "essay")
+
+
+def test_marks_entered_by_hand_outlive_grading_again(course):
+    essay = course.notebook("essay", why="My reasons.")
+    submissions = course.hand_in({f"{x}/essay.ipynb": essay for x in ("=1+1", "007", "c")})
+    course.grade(submissions)
+    assert course.grades("essay") == dict.fromkeys(["'=1+1", "007", "c"], (5, "awaiting rubric"))
+    assert not course.sheet("moodle.csv")
+
+    course.edit("rubric.csv", "comment\n", "comment,marker\n")
+    course.edit("rubric.csv", "'=1+1,essay,why,3,,", '=1+1,essay,why,3,"2,5",=good,second')
+    course.edit("rubric.csv", "007,essay,why,3,,", "7,essay,why,3,0,")
+    course.edit("grades.csv", "c,essay,5,", "c,essay,6.5,")
+    expected = {"'=1+1": (7.5, "graded"), "007": (5, "graded"), "c": (6.5, "set by hand")}
+    for _ in range(2):
+        assert "Ran 0 notebooks" in course.grade(submissions).stdout
+        assert course.grades("essay") == expected
+    assert ["'=good", "second"] in [list(x.values())[-2:] for x in course.sheet("rubric.csv")]
+    assert "My reasons." in course.feedback("1-1", "essay") and "=good" in course.feedback("1-1", "essay")
+    for path in course.out.glob("*.csv"):
+        assert not [x for row in course.sheet(path.name) for x in row.values() if x.startswith("=")]
+
+    course.hand_in({"=1+1/essay (2).ipynb": course.notebook("essay", solved=False, why="Others.")})
+    assert "the marks are kept" in course.grade(submissions).stdout
+    course.grade(course.hand_in({"c/two-sums.ipynb": course.notebook()}, "next week"))
+    assert course.grades("essay") == expected | {"'=1+1": (2.5, "graded")}
+    assert course.grades() == {"'=1+1": (0, "missing"), "007": (0, "missing"), "c": (10, "graded")}
+
+
+def test_a_slip_in_the_rubric_is_named_and_the_sheet_is_left_as_it_is(course):
+    submissions = course.hand_in({"a/essay.ipynb": course.notebook("essay")})
+    course.grade(submissions)
+    clean = (course.out / "rubric.csv").read_bytes()
+    for row, message in {
+        "a,essay,why,3,4,": "line 2: '4' is not a number of points from 0 to 3",
+        "a,essay,why,3,two,": "'two' is not a number",
+        "a,essay,why,3,2,5,good": "more cells than headings",
+        "b,essay,why,3,1,": "'b' has no grade",
+        "a,essay,how,3,1,": "no problem 'how'",
+        "a,essay,why,3,1,\na,essay,why,3,2,": "two different rows",
+    }.items():
+        (course.out / "rubric.csv").write_bytes(clean)
+        course.edit("rubric.csv", "a,essay,why,3,,", row)
+        assert message in course.grade(submissions, code=2).stderr
+        assert row in (course.out / "rubric.csv").read_text("utf-8")

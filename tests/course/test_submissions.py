@@ -9,7 +9,7 @@ from parl_lite.course.submissions import File, Owner, find_owners, read_files
 ASSIGNMENTS = ["critical-steps", "rewards", "study"]
 
 
-def handed(*paths, zipped=True):
+def placed(*paths, zipped=True):
     return find_owners([File(tuple(x.split("/")), 0) for x in paths], ASSIGNMENTS, zipped)
 
 
@@ -38,7 +38,7 @@ def handed(*paths, zipped=True):
     ],
 )
 def test_whose_a_file_is(path, owner):
-    assert handed(path)[0].owner == owner
+    assert placed(path)[0].owner == owner
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_whose_a_file_is(path, owner):
     ],
 )
 def test_a_folder_round_the_whole_class_is_not_a_student(paths, names):
-    assert [x.owner.name for x in handed(*paths)] == names
+    assert [x.owner.name for x in placed(*paths)] == names
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_folder_round_the_whole_class_is_not_a_student(paths, names):
     ],
 )
 def test_attempts_are_put_in_order(paths):
-    ranks = [x.rank for x in handed(*paths)]
+    ranks = [x.rank for x in placed(*paths)]
     assert ranks == sorted(set(ranks))
 
 

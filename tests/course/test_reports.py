@@ -1,15 +1,35 @@
-"""From Canvas and Moodle and back, by the rules in their importers' source."""
+"""Feedback, copied code, and the way to Canvas and Moodle by the rules in their importers' source."""
 
 import io
 import re
+import runpy
 import zipfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import nbformat
 import pytest
 
+from parl_lite.course.assignment import kind
+from parl_lite.course.editions import find_sources
+from parl_lite.course.marking import Result
+from parl_lite.course.reports import SOLUTION, close_pairs
 from parl_lite.course.roster import read_roster
 
+pytestmark = pytest.mark.usefixtures("bookkeeping")
+
+SOURCES = find_sources(None)
+OTHER = """
+def longest(stages):
+    best = [0] * len(stages)
+    for number in range(len(stages)):
+        for steps in stages[number]["subagents"]:
+            if steps > best[number] and not isinstance(steps, bool):
+                best[number] = int(steps)
+    while best and best[-1] == 0:
+        del best[-1]
+    return {"each": best, "all": sum(best), "mean": sum(best) / max(len(best), 1)}
+"""
 CANVAS = """\
 Student,ID,SIS User ID,SIS Login ID,Section,HW2: Two Sums (41),Essay plan (42),Writing (43),Total
 ,,,,,Manual Posting,,,
@@ -164,3 +184,42 @@ def test_the_worksheet_gives_a_groups_grade_to_its_members(course, roster):
     }
     others = course.hand_in({"A B_99_assignsubmission_file/x.ipynb": course.notebook()}, "y.zip")
     assert "another assignment's" in course.grade(others, "--roster", roster(WORKSHEET), code=2).stderr
+
+
+@pytest.mark.slow
+def test_feedback_shows_nothing_of_the_hidden_tests_and_keeps_text_as_text(course):
+    telltale = "def doubled(x): print(x); raise ValueError(f'<script>{x}')"
+    course.grade(course.hand_in({"<b>/x.ipynb": course.notebook(doubled_answer=telltale)}))
+    page = course.feedback("b")
+    assert "&lt;script&gt;3" in page
+    secrets = [line.split()[-1] for line in course.edition().assignment.secrets.splitlines()]
+    assert not [x for x in ["<script>", "<b>", "secret name", "_SECRET", *secrets] if x in page]
+
+
+def pairs(name, **works):
+    results = {
+        x: Result(assignment=name, statuses=[], problems={}, written={}, work=[("cell", y) for y in cells])
+        for x, cells in works.items()
+    }
+    return {(first, second) for first, second, _ in close_pairs(SOURCES[name].cells, results)}
+
+
+def disguised(code):
+    """With other local names, comments and spacing."""
+    for name in set(re.findall(r"(?m)^ +(\w+) = ", code)):
+        code = re.sub(rf"(?<![.\w]){name}\b", f"my_{name}", code)
+    return re.sub("###.*", "# mine\n", code)
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_disguised_copy_of_the_solution_is_flagged_and_what_was_handed_out_is_not(name):
+    cells = SOURCES[name].cells
+    solution = [x.source for x in cells if kind(x) == "answer"]
+    handed_out = [x.source + "\n# seen" for x in cells if kind(x) == "given"]
+    assert pairs(name, copy=map(disguised, solution), a=handed_out, b=handed_out) == {("copy", SOLUTION)}
+
+
+def test_two_who_share_code_are_flagged_and_prose_is_not():
+    prose = ["The critical path of a swarm is what def and lambda are not about. " * 20]
+    wrong = runpy.run_path(Path(__file__).parent / "wrong/rewards.py")["BORROWED"].values()
+    assert pairs("rewards", a=[OTHER], b=[disguised(OTHER)], c=prose, d=prose, e=wrong) == {("a", "b")}
