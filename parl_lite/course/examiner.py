@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from typing import IO, Any
 
+import numpy.random  # noqa: F401  NumPy loads it late, and its seeding must be noticed
 import psutil
 
 from parl_lite.course.assignment import Assignment, Test
@@ -58,8 +59,6 @@ def run_test(assignment: Assignment, test: Test, names: dict[str, Any]) -> list[
 
 
 class StudentProcess:
-    """Started by `command`."""
-
     def __init__(self, command: list[str], environment: dict[str, str], folder: str, report: Report) -> None:
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(

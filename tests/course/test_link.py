@@ -8,7 +8,7 @@ from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 
 pytestmark = pytest.mark.slow
 
-GIVEN = """
+SETUP = """
 import collections, dataclasses, datetime, fractions, random
 import numpy as np, pandas as pd, torch
 @dataclasses.dataclass
@@ -20,6 +20,9 @@ ANSWERS = """
 LIMIT = 3
 def same(x): return x
 def grow(items): items.append(1)
+def pair(): return collections.namedtuple("Pair", "first second")(1, 2)
+def zero(table): table["a"] = 0
+def sample(rng): return rng.random() if hasattr(rng, "random") else torch.rand(1, generator=rng).item()
 def count(n): yield from range(n)
 def apply(f, x): return f(x)
 def refuse(x): raise KeyError(x)
@@ -49,6 +52,16 @@ for x in [None, True, 2**70, -0.5, 1j, "é", b"\\0", (1, [2]), {1: {2}}, range(3
     "tables": """
 t = pd.DataFrame({'a': [1, 2], 'b': ['x', None]}, [5, 6])
 assert apply(pd.DataFrame.copy, t).equals(t)
+""",
+    "a series": """
+s = pd.Series([1, None], ['a', 'b'], 'Int64', 'n')
+assert apply(pd.Series.copy, s).equals(s) and apply(pd.Series.copy, s).name == 'n'
+""",
+    "a named tuple": "assert pair().second == 2 and pair() == (1, 2)",
+    "a changed table": "t = pd.DataFrame({'a': [1]}); zero(t); assert t.a.tolist() == [0]",
+    "a changed random generator": """
+for rng in random.Random(1), np.random.default_rng(1), torch.Generator():
+    assert sample(rng) != sample(rng)
 """,
     "a changed argument": "s = Stage(1, []); grow(s.subs); assert s == Stage(1, [1])",
     "a generator": "assert list(count(3)) == [0, 1, 2]",
@@ -84,9 +97,9 @@ assert abs(m.bias.item() - before + 0.5) < 1e-6
 }
 
 
-def assignment(tests, answers, given=""):
+def assignment(tests, answers, setup=""):
     cells = [Cell(id=name, code=code, points=1, slow=False) for name, code in tests.items()]
-    return Assignment(name="x", edition="", givens=[given], answers=answers, tests=cells, written={})
+    return Assignment(name="x", edition="", givens=[setup], answers=answers, tests=cells, written={})
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +115,7 @@ def runs(supervisor):
         "Total",
         *(x[4:].partition("(")[0] for x in ANSWERS.splitlines() if x.startswith("def ")),
     ]
-    ours, cells = assignment(TESTS, names, GIVEN), {"cell 1": ANSWERS}
+    ours, cells = assignment(TESTS, names, SETUP), {"cell 1": ANSWERS}
     used = supervisor.run(ours, cells, None).used
     return supervisor.run(ours, cells, None, trusted=True), supervisor.run(ours, cells, used)
 
@@ -111,6 +124,13 @@ def runs(supervisor):
 def test_it_passes_apart_as_it_does_in_one_process(runs, name):
     together, apart = (ran.outcomes[name] for ran in runs)
     assert apart == together and together[0].passed
+
+
+def test_numpy_is_seeded_where_nothing_has_used_its_generator_yet(tmp_path):
+    test = "np.random.seed(1); first = draw(); np.random.seed(1); assert draw() == first"
+    ours = assignment({"t": test}, ["draw"], "import numpy as np")
+    with Supervisor(Limits(300), tmp_path, sandbox()) as fresh:
+        assert fresh.run(ours, {"cell 1": "def draw(): return np.random.rand()"}, {}).outcomes["t"][0].passed
 
 
 def test_an_object_that_agrees_with_everything_passes_no_plain_assert(supervisor):
