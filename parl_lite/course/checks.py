@@ -62,9 +62,7 @@ class Checks:
                 return Outcome(name, True)
             known = next((text for text, value in (wrong or {}).items() if _close(result, value)), None)
             shown = _Brief().repr(result.tolist() if hasattr(result, "tolist") else result)
-            return Outcome(
-                name, False, known or _hint_at_form(result, expected) or hint, f"Yours gave {shown}."
-            )
+            return Outcome(name, False, known or _form_hint(result, expected) or hint, f"Yours gave {shown}.")
 
         self._run(name, call, judge, watch=True)
 
@@ -152,7 +150,7 @@ def _close(result: Any, expected: Any) -> bool:
     return ours.shape == theirs.shape and np.allclose(theirs, ours, rtol=1e-4, atol=1e-6)
 
 
-def _hint_at_form(result: Any, expected: Any) -> str | None:
+def _form_hint(result: Any, expected: Any) -> str | None:
     """A hint for a result of the wrong kind altogether."""
     ours, theirs = _array(expected), _array(result)
     if result is None:
@@ -166,6 +164,8 @@ def _hint_at_form(result: Any, expected: Any) -> str | None:
 
 
 class Watch:
+    """Each process has one. The examiner's adds up what the student's reports."""
+
     def __init__(self) -> None:
         self.forbidden: tuple[str, ...] = ()
         self.called = ""  # the first of those modules that was called

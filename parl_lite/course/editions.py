@@ -11,13 +11,13 @@ import hashlib
 import io
 import pprint
 import re
-import secrets
 import shutil
 import symtable
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 import jupytext
@@ -96,7 +96,7 @@ def init(out: Path) -> list[str]:
     sources = find_sources(None)
     for source in sources.values():
         shutil.copyfile(source.path, out / source.path.name)
-    (out / SETTINGS).write_text(TEMPLATE.format(seed=secrets.token_hex(16)), "utf-8")
+    (out / SETTINGS).write_text(TEMPLATE.format(seed=token_hex(16)), "utf-8")
     return list(sources)
 
 

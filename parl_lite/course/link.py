@@ -25,6 +25,7 @@ from parl_lite.course.messages import OURS, Message, Snapshot, contents, fill, i
 HEAD = struct.Struct("<4sII")  # a mark, the length of the JSON, and that of the bytes after it
 MARK, CALL_MB = b"parl", 100
 PRINTED = 100_000  # characters of what one call prints that a test can read
+
 Json = dict[str, Any]
 
 
@@ -37,6 +38,8 @@ class Garbled(Closed):
 
 
 class Link:
+    """One end. Either side may `ask`, and serves the other's requests while it waits."""
+
     def __init__(self, reader: IO[bytes], writer: IO[bytes], is_examiner: bool) -> None:
         self.reader, self.writer, self.is_examiner = reader, writer, is_examiner
         self.classes: Mapping[str, type] = {}

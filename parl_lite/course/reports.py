@@ -42,25 +42,6 @@ from parl_lite.course.submissions import CANVAS, NAMELESS
 from parl_lite.support.files import write_atomically
 from parl_lite.viz.style import ORANGE, SKY, VERMILION, Figure, save, tidy
 
-SIMILAR, SOLUTION = "similar.csv", "(the solution)"
-SOLVED = re.compile(r"(?s)#+ *BEGIN SOLUTION.*?END SOLUTION")
-NGRAM = 25  # characters, once each name is one
-FEWEST, CLOSE = 30, 0.6  # stretches in common, and their share of the shorter code's
-LIMIT = 200_000  # characters of a notebook's code
-COLOURS = {"no points": VERMILION, "some": ORANGE, "all": SKY}
-# What may stand before an assignment's name in the title of its column.
-NUMBERING = r"(?:parl(?:lite)?|assignment|homework|hw|lab|problemset|pset|ps|week|exercise|a|\d+)*"
-WORKSHEET = [
-    "Identifier",
-    "Full name",
-    "Grade",
-    "Maximum Grade",
-    "Last modified (grade)",
-    "Feedback comments",
-]
-
-Final = dict[str, Grade]  # of one assignment, by student
-
 
 def write_reports(
     book: Gradebook, settings: Settings, sources: Mapping[str, Source], before: Mapping[Key, Result]
@@ -181,6 +162,9 @@ def _feedback(student: str, grade: Grade) -> bytes:
     return _page.render(student=student, grade=grade, result=grade.result).encode(errors="replace")
 
 
+COLOURS = {"no points": VERMILION, "some": ORANGE, "all": SKY}
+
+
 def _draw_problems(grades: Iterable[Grade], path: Path) -> None:
     """A bar for each problem, over the notebooks that could be run."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -208,6 +192,14 @@ def _draw_problems(grades: Iterable[Grade], path: Path) -> None:
     save(figure, path)
 
 
+# Copied code is only listed, for a person to read.
+SIMILAR, SOLUTION = "similar.csv", "(the solution)"
+SOLVED = re.compile(r"(?s)#+ *BEGIN SOLUTION.*?END SOLUTION")
+NGRAM = 25  # characters, once each name is one
+FEWEST, CLOSE = 30, 0.6  # n-grams in common, and their share of the shorter code's
+MOST_CODE = 200_000  # characters of a notebook's code
+
+
 def _write_similar(book: Gradebook, sources: Mapping[str, Source]) -> list[str]:
     rows: list[list[object]] = [["assignment", "student", "close_to", "share"]]
     notes = []
@@ -226,7 +218,7 @@ def _write_similar(book: Gradebook, sources: Mapping[str, Source]) -> list[str]:
 def close_pairs(source: list[Any], results: Mapping[str, Result]) -> Iterator[tuple[str, str, float]]:
     """Two students, or one and the solution, and how much they share. What was handed out does not count.
 
-    copydetect ignores names, comments and spacing, and takes a fingerprint of every stretch of what is left.
+    copydetect ignores names, comments and spacing, and takes a fingerprint of every n-gram of what is left.
     """
     shown = [
         x for x in source if kind(x) != "constants" and not grading(x).get("grade_id", "").endswith(HIDDEN)
@@ -243,7 +235,7 @@ def close_pairs(source: list[Any], results: Mapping[str, Result]) -> Iterator[tu
 
 
 def _ngrams(cells: Iterable[str]) -> set[int]:
-    found, left = set(), LIMIT
+    found, left = set(), MOST_CODE
     for cell in cells:
         if left > 0 and re.search(r"\b(def|lambda)\b", cell) and (code := _plain_python(cell)):
             found |= CodeFingerprint("cell.py", NGRAM, 1, language="python", fp=io.StringIO(code)).hashes
@@ -260,6 +252,12 @@ def _plain_python(cell: str) -> str:
         return ""
 
 
+# What may stand before an assignment's name in the title of its column.
+NUMBERING = r"(?:parl(?:lite)?|assignment|homework|hw|lab|problemset|pset|ps|week|exercise|a|\d+)*"
+
+Final = dict[str, Grade]  # of one assignment, by student
+
+
 class Column(NamedTuple):
     """Of Canvas's gradebook."""
 
@@ -268,7 +266,7 @@ class Column(NamedTuple):
 
 
 def _write_exports(book: Gradebook, settings: Settings, grades: Mapping[Key, Grade]) -> list[str]:
-    """Returns what the instructor should look at."""
+    """For Canvas and Moodle. Returns what the instructor should look at."""
     # Those that were run with the latest tests come last, and have the last word.
     ordered = sorted(grades.items(), key=lambda x: (x[0][1], bool(x[1].result.digest and not x[1].stale)))
     most = {name: grade.result.max_score for (_, name), grade in ordered}
@@ -357,7 +355,9 @@ def _write_moodle(
 def _write_for_moodle(book: Gradebook, name: str, final: Final, points: float) -> list[str]:
     """The worksheet and the feedback take an id that belongs to the assignment, as its export has."""
     now = datetime.now(UTC).isoformat(timespec="seconds")  # Moodle skips a row older than its own grade
-    rows: list[list[object]] = [[*WORKSHEET]]
+    rows: list[list[object]] = [
+        ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)", "Feedback comments"]
+    ]
     pages, notes = {}, []
     for label, grade in final.items():
         student, score = book.students[label], _out_of(points, grade)
