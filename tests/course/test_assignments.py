@@ -6,16 +6,17 @@ import copy
 import os
 import runpy
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbgrader.nbgraderformat import MetadataValidator
 
-from parl_lite.course.assignment import kind
+from parl_lite.course.assignment import grading, kind
 from parl_lite.course.editions import Source, find_sources
 from parl_lite.course.examiner import new_namespace, run_test
-from parl_lite.course.marking import mark, read_attempt, try_solution
+from parl_lite.course.marking import mark, read_attempt
 from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 
 pytestmark = pytest.mark.slow
@@ -39,6 +40,12 @@ BORROWED = [
 @cache
 def edition(name):
     return Source(SOURCES[name].path, f"class {CLASS_SEED}").edition
+
+
+def solved_up_to(name, problem):
+    """Later answers are not needed, and some compute for a second."""
+    cells = takewhile(lambda x: grading(x).get("grade_id") != problem, SOURCES[name].cells)
+    return [x.source for x in cells if kind(x) == "answer"]
 
 
 def marked(name, cells, problem=None):
@@ -70,8 +77,8 @@ def test_the_solution_gets_full_marks_from_the_grader_and_its_demonstrations_run
             cell.source, cell.metadata = f"# mine\n{cell.source}", {}
     attempt = read_attempt(nbformat.writes(notebook).encode())
     with Supervisor(Limits(seconds=600), tmp_path, sandbox()) as supervisor:
-        allowed = try_solution(ours, supervisor) if name != "study" else {}  # which uses nothing, and is slow
-        result = mark(ours.assignment, ours.notebook.cells, attempt, supervisor, allowed)
+        # Our answers give plain data, so the tests need no use of a student's object to be allowed.
+        result = mark(ours.assignment, ours.notebook.cells, attempt, supervisor, allowed={})
     assert not [*result.notes, *result.statuses, *(x.hints for x in result.problems.values() if x.hints)]
     assert result.score + sum(result.written.values()) == result.max_score == 20
 
@@ -90,14 +97,14 @@ def test_each_problem_has_two_wrong_answers_that_its_hints_tell_apart(name):
 
 @pytest.mark.parametrize(("name", "problem", "code", "hint"), WRONG)
 def test_a_wrong_answer_loses_points_and_is_named(name, problem, code, hint):
-    points, hints = marked(name, [*edition(name).solution, code], problem)
+    points, hints = marked(name, [*solved_up_to(name, problem), code], problem)
     assert points < edition(name).assignment.points[problem]
     assert hint in " ".join(hints)
 
 
 @pytest.mark.parametrize(("name", "problem", "code"), BORROWED)
 def test_calling_the_package_earns_nothing(name, problem, code):
-    points, hints = marked(name, [*edition(name).solution, code], problem)
+    points, hints = marked(name, [*solved_up_to(name, problem), code], problem)
     assert points == 0
     assert "write it yourself" in hints[0]
 
