@@ -1,19 +1,23 @@
 """A small course of two assignments that need no PyTorch, so that a notebook is graded in a second or two."""
 
+import copy
 import csv
 import io
 import json
 import time
 import uuid
 import zipfile
+from functools import cache
 
 import nbformat
 import psutil
 import pytest
 
-from parl_lite.course.cells import grading
-from parl_lite.course.editions import make_edition
-from parl_lite.course.sources import find_sources
+from parl_lite.course.assignment import grading
+from parl_lite.course.editions import find_sources
+from parl_lite.course.supervisor import Supervisor, sandbox
+
+one_sandbox = cache(sandbox)
 
 
 def cell(name, points=None, solution=False, kind=""):
@@ -77,7 +81,7 @@ class Course:
         (self.source / "course.toml").write_text(f'seed = "one class"\n{text}', "utf-8")
 
     def edition(self, name="two-sums"):
-        return make_edition(find_sources(self.source)[name])
+        return find_sources(self.source)[name].edition
 
     def notebook(self, name="two-sums", solved=True, extra=(), **cells):
         """As a student saves it. A keyword replaces the cell with that id, or deletes it if it is None."""
@@ -136,3 +140,24 @@ class Course:
 @pytest.fixture
 def course(tmp_path, cli):
     return Course(tmp_path, cli)
+
+
+@pytest.fixture(scope="session")
+def executions():
+    return {}
+
+
+@pytest.fixture
+def bookkeeping(monkeypatch, executions):
+    """For tests of what becomes of a result: each notebook is really run once, and no picture is rendered."""
+    run = Supervisor.run
+
+    def run_once(self, *arguments, **options):
+        key = repr((self.limits, arguments, options))
+        if key not in executions:
+            executions[key] = run(self, *arguments, **options)
+        return copy.deepcopy(executions[key])
+
+    monkeypatch.setattr(Supervisor, "run", run_once)
+    monkeypatch.setattr("parl_lite.course.grading.sandbox", lambda private: one_sandbox())
+    monkeypatch.setattr("parl_lite.course.reports.save", lambda *_: None)
