@@ -1,6 +1,5 @@
 """Reading the files that people bring, and writing ours so that a crash never leaves half of one."""
 
-import codecs
 import hashlib
 import io
 import json
@@ -12,14 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+import charset_normalizer
+
 PARTIAL = ".partial"
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+# Not UTF-16 or UTF-32 with no mark: once they are allowed, some Windows-1252 files are read as Chinese.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def notebooks(kind: str) -> Path:
@@ -29,7 +26,7 @@ def notebooks(kind: str) -> Path:
 
 
 def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> TextIO:
-    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a mark, and with any line ends."""
+    """A file in UTF-8 or Windows-1252, or in UTF-16 or UTF-32 with its mark, and with any line ends."""
     limit = limit_mb * 10**6
     try:
         with path.open("rb") as file:
@@ -41,10 +38,14 @@ def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> Text
         raise ValueError(f"{path} is larger than the limit of {limit_mb} MB")
     if limit_lines and max(raw.count(b"\n"), raw.count(b"\r")) > limit_lines:
         raise ValueError(f"{path} is longer than the limit of {limit_lines:,} lines")
-    for encoding in _likely_encodings(raw):
-        if _is_text(raw, encoding):
-            return io.TextIOWrapper(io.BytesIO(raw), encoding)
-    raise ValueError(f"{path} is not a text file in a known encoding; save it as plain text in UTF-8")
+    # With no sample to judge, only whether the bytes decode counts, and not how much they look like prose.
+    match = charset_normalizer.from_bytes(
+        raw, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
+        raise ValueError(f"{path} is not a text file in a known encoding; save it as plain text in UTF-8")
+    # Decoded again as it is read, because the whole as a string can take four times the memory.
+    return io.TextIOWrapper(io.BytesIO(raw), "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -54,24 +55,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from error
     except RecursionError:
         raise ValueError(f"{path} is nested too deeply") from None
-
-
-def _likely_encodings(raw: bytes) -> list[str]:
-    for encoding, marks in MARKS.items():
-        if raw.startswith(marks):
-            return [encoding]
-    if raw[:2].count(0) == 1:  # UTF-16 with no mark: an ASCII letter beside a zero byte
-        return ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    return ["utf-8-sig", "cp1252"]
-
-
-def _is_text(raw: bytes, encoding: str) -> bool:
-    """Decoded piece by piece, because the whole as a string could take four times the memory."""
-    text = io.TextIOWrapper(io.BytesIO(raw), encoding)
-    try:
-        return not any("\0" in piece for piece in iter(lambda: text.read(2**20), ""))
-    except UnicodeError:
-        return False
 
 
 @contextmanager

@@ -29,7 +29,6 @@ SAVED = {
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-le"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 2),
     "case and spaces": CLEAN.replace(HEADER, " Episode , STAGE,Agent ,Steps\n").replace("main", " Main "),
