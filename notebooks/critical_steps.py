@@ -48,7 +48,7 @@ from parl_lite.book.source import show_source
 from parl_lite.book.widgets import critical_path
 from parl_lite.metrics import critical_kernel, total_kernel
 from parl_lite.seeding import seeded
-from parl_lite.traces.trace import doubts, read_trace, summarise
+from parl_lite.traces.trace import read_trace, summarise, trace_warnings
 from parl_lite.viz.gantt import gantt
 from parl_lite.viz.style import BLACK, BLUE, GREY, PURPLE, Figure, tidy
 from parl_lite.worlds.rollout import scripted
@@ -358,8 +358,8 @@ with tempfile.TemporaryDirectory() as folder:
     pasted.write_text(my_rows, encoding="utf-8")
     trace = read_trace(Path(my_file).expanduser() if my_file else pasted)
 
-for doubt in doubts(trace):  # such as two names that differ only in case
-    print(doubt)
+for warning in trace_warnings(trace):  # such as two names that differ only in case
+    print(warning)
 
 summarise(trace).set_index("episode")
 

@@ -46,15 +46,15 @@ def steps(
     episode: Annotated[str | None, Option(metavar="NAME", help="Only this episode.")] = None,
 ) -> None:
     """Count the critical steps, tokens or seconds of each episode in a trace."""
-    from parl_lite.traces.trace import doubts, read_trace, summarise
+    from parl_lite.traces.trace import read_trace, summarise, trace_warnings
 
     trace = read_trace(file, count.value, _columns(column or []), unit)
     if episode is not None:
         trace = trace[trace["episode"] == episode]
         if trace.empty:
             raise ValueError(f"{file} has no episode {episode!r}")
-    for doubt in doubts(trace):
-        print(doubt, file=sys.stderr)
+    for warning in trace_warnings(trace):
+        print(warning, file=sys.stderr)
     if plot:
         _plot(trace, count.value, plot)
 

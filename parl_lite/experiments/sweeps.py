@@ -22,7 +22,8 @@ from parl_lite.experiments.folder import FORMAT, claim, read_record, recorded
 from parl_lite.experiments.luggage import pack
 from parl_lite.experiments.plan import label, make_plan
 from parl_lite.experiments.run import FIGURE, SUMMARY, Run, set_up
-from parl_lite.support.files import as_text, write_atomically
+from parl_lite.support.files import write_atomically
+from parl_lite.support.sheets import as_text
 from parl_lite.support.terminal import progress_bar
 from parl_lite.viz.curves import MOST_ARMS, learning_curves, placed_by_hand
 from parl_lite.viz.style import save

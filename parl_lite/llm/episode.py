@@ -8,7 +8,7 @@ from typing import Any
 from parl_lite.llm.agent import NO_STEPS, Agent, Listener
 from parl_lite.llm.chat import Call, Chat, ChatError, Conversation
 from parl_lite.llm.tools import Tool
-from parl_lite.traces.bars import MAIN
+from parl_lite.traces.counting import MAIN
 
 __all__ = ["Episode", "Limits", "Outcome"]
 

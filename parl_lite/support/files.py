@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,6 @@ from typing import Any, TextIO
 import charset_normalizer
 
 PARTIAL = ".partial"
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Not UTF-16 or UTF-32 with no mark: once they are allowed, some Windows-1252 files are read as Chinese.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
@@ -91,8 +89,3 @@ def sha256(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
-
-
-def as_text(cell: Any) -> Any:
-    """A cell that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -1,16 +1,16 @@
 """From all that a framework recorded to what was done: agents, and their calls to models and tools.
 
-Plumbing costs nothing. It stays in the tree only where it holds calls, since it shows which of them belong
-to one branch of the work.
+First, misplaced spans are mended. Then plumbing is pruned: it costs nothing, and stays in the tree only where
+it holds calls, since it shows which of them belong to one branch of the work.
 """
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 
-from parl_lite.traces.spans import Kind, Span
-from parl_lite.traces.tree import Doubts, walk
+from parl_lite.traces.spans import Kind, Span, Warnings, walk
 
 CALLS = (Kind.MODEL, Kind.TOOL)
 NAMED = {"execute_tool": Kind.TOOL, "invoke_agent": Kind.AGENT}  # by the first word of a span's name
@@ -18,11 +18,76 @@ HANDOFF = re.compile(r"(execute_tool )?(handoff|transfer_to_)")  # another agent
 MODEL_NODES = ("model", "agent")  # where LangGraph's ready-made agents call their model
 
 
-def says_what_it_is(root: Span) -> bool:
-    return any(span.kind for span in walk(root))
+def mend_misplaced(roots: dict[str, Span]) -> None:
+    """Where a framework does not pass its context on, as LangChain does not, spans end up in the wrong place.
+
+    Another instrumentation then puts its spans higher in the tree, or in a trace of their own. One may be a
+    second record of a call, or work that was done inside a tool.
+    """
+    _drop_second_records(roots)
+    for root in roots.values():
+        _move_into_tools(root)
 
 
-def keep_the_work(root: Span, count: str, doubts: Doubts) -> set[Span]:
+def _drop_second_records(roots: dict[str, Span]) -> None:
+    parent = {child: span for root in roots.values() for span in walk(root) for child in span.children}
+    calls = [span for root in roots.values() for span in walk(root) if span.kind in (*CALLS, Kind.LOOKUP)]
+    if len({call.source for call in calls}) < 2:
+        return
+    dropped, running = set(), list[Span]()
+    for call in sorted(calls, key=lambda call: (call.start, -call.end)):
+        running = [first for first in running if first.end >= call.start]
+        same = (x for x in running if _same_call(x, call) and parent.get(call) in _ancestors(x, parent))
+        if first := min(same, key=attrgetter("end"), default=None):
+            first.count = first.count or call.count
+            running.remove(first)
+            dropped.add(call)
+        else:
+            running.append(call)
+    for span in {parent[call] for call in dropped if call in parent}:
+        span.children = [child for child in span.children if child not in dropped]
+    for name in [name for name, root in roots.items() if root in dropped]:
+        del roots[name]
+
+
+def _same_call(first: Span, second: Span) -> bool:
+    """The second began while the first ran. It must end with it too, to within a tenth of its length."""
+    if first.kind is not second.kind or first.source == second.source:
+        return False
+    if second.end - first.end > (second.end - second.start) // 10:
+        return False
+    if first.usage and second.usage:
+        return first.usage == second.usage
+    if first.kind is Kind.MODEL and not (first.usage or second.usage or (first.callee and second.callee)):
+        return True  # a request that failed may leave neither its tokens nor its model's name
+    short, long = sorted((first.callee, second.callee), key=len)
+    dated = first.kind is Kind.MODEL and long.startswith(f"{short}-2")  # as in gpt-4o-2024-08-06
+    return bool(short) and (short == long or dated)
+
+
+def _move_into_tools(root: Span) -> None:
+    """What another instrumentation recorded above a LangGraph tool, and within its time, is its work."""
+    tools = [span for span in walk(root) if span.kind is Kind.TOOL and span.node]
+    parent = {child: span for span in walk(root) for child in span.children} if tools else {}
+    foreign = (span for span in parent if not span.node and span.source != tools[0].source)
+    for span in sorted(foreign, key=attrgetter("start")):
+        above = {x: set(_ancestors(x, parent)) for x in tools if x.start <= span.start and span.end <= x.end}
+        if around := [x for x in above if parent[span] in above[x] and span not in above[x]]:
+            # Of tools that run together, one that is not yet at work, and then the one that ends first.
+            tool = min(around, key=lambda x: (any(child.end > span.start for child in x.children), x.end))
+            parent[span].children.remove(span)
+            tool.children.append(span)
+
+
+def _ancestors(span: Span, parent: dict[Span, Span]) -> Iterator[Span | None]:
+    """The last is None, which is the parent of every root."""
+    while span in parent:
+        span = parent[span]
+        yield span
+    yield None
+
+
+def prune_to_calls(root: Span, count: str, warnings: Warnings) -> set[Span]:
     """Leave only the calls, the agents and what holds them, each with its own `count`.
 
     Returns the subagents: the agents that run inside another agent, or inside a tool call.
@@ -42,17 +107,19 @@ def keep_the_work(root: Span, count: str, doubts: Doubts) -> set[Span]:
             # A turn that is still tidying up when the next begins does not run in parallel with it.
             span.start, span.end = span.children[0].start, max(child.end for child in span.children)
         elif not span.children and (span.kind is Kind.AGENT or (span is root and span.kind not in CALLS)):
-            doubts.setdefault("no calls", f"On {span} has no recorded calls, so no steps are counted for it.")
+            warnings.setdefault(
+                "no calls", f"On {span} has no recorded calls, so no steps are counted for it."
+            )
 
     inside: set[Span] = set()
     for span in walk(root):
         if span in inside or span.kind is Kind.AGENT or span in tools:
             inside.update(span.children)
     pairs = (pair for span in walk(root) for pair in pairwise(span.children))
-    heirs = {
+    handed_to = {
         span for before, span in pairs if before.kind is Kind.AGENT and HANDOFF.match(walk(before)[-1].name)
     }
-    return {span for span in inside - heirs if span.kind is Kind.AGENT}
+    return {span for span in inside - handed_to if span.kind is Kind.AGENT}
 
 
 def _read_downwards(root: Span) -> dict[Span, Span | None]:

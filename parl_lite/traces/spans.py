@@ -1,21 +1,36 @@
-"""Spans, checked one by one, and read from CSV or JSON Lines."""
+"""Spans: each checked on its own, and then joined by their parents into one tree for each episode."""
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import islice
+from operator import attrgetter
 from typing import TextIO
 
-from parl_lite.traces.counts import NOUNS, parse_counts
-from parl_lite.traces.forms import SPANS
-from parl_lite.traces.rows import TOTALS, possible_names, read_head, read_rows
-from parl_lite.traces.times import LATEST, parse_times
+from parl_lite.support.sheets import read_head
+from parl_lite.traces.tables import (
+    NOUNS,
+    SECOND,
+    TOTALS,
+    parse_counts,
+    parse_times,
+    possible_names,
+    read_rows,
+)
 
-LIMIT_SPANS = 250_000
+SPAN_FIELDS = ("id", "parent", "start", "end")
 LABELS = {"name", "agent", "callee", "usage", "source", "node"}
+LIMIT_SPANS = 250_000
+LATEST = 10**11 * SECOND  # the year 5138: milliseconds since 1970, if read as seconds, are later still
+NO_PARENT = re.compile(r"(?i)|0+|-1?|null|none|nan|n/?a")  # unless a span has that id
+WHOLE = re.compile(r"(-?\d+)[.,]0+")  # pandas writes parent 1 as 1.0, because a root's is empty
+CONTENT = attrgetter("parent", "start", "end", "name", "agent", "count")
 
 Record = tuple[int, dict[str, str]]  # a line number, and each field as text
+Warnings = dict[str, str]  # the first warning of each kind
 
 
 class Kind(StrEnum):
@@ -50,12 +65,33 @@ class Span:
         return f"line {self.line}: the span {self.id[:40]!r}"
 
 
+def walk(root: Span) -> list[Span]:
+    """Parents before their children. It is a loop, because a trace can be deeper than Python's stack."""
+    order, waiting = [], [root]
+    while waiting:
+        order.append(waiting.pop())
+        waiting += reversed(order[-1].children)
+    return order
+
+
+def stages(spans: list[Span]) -> list[list[Span]]:
+    """Spans in order of time, in groups. A new stage opens when one starts and no other is still running."""
+    groups: list[list[Span]] = []
+    busy_until = spans[0].start if spans else 0
+    for span in spans:
+        if span.start >= busy_until:
+            groups.append([])
+        groups[-1].append(span)
+        busy_until = max(busy_until, span.end)
+    return groups
+
+
 def table_spans(file: TextIO, count: str, columns: Mapping[str, str], unit: str | None) -> list[Span]:
-    needed = {key: columns.get(key, key) for key in SPANS}
+    needed = {key: columns.get(key, key) for key in SPAN_FIELDS}
     optional = {key: columns.get(key, key) for key in ("episode", "name", "agent", count) if key != "seconds"}
     named = set().union(*possible_names(read_head(file)))
     fields, rows, delimiter = read_rows(file, needed, optional)
-    records = gather((line, dict(zip(fields, map(_tidy, row), strict=True))) for line, row in rows)
+    records = limited((line, dict(zip(fields, map(_tidy, row), strict=True))) for line, row in rows)
     if _ends_in_totals([record for _, record in records]):
         records.pop()
     # A JSON row may leave a field out, so a wrong name would pass: with no parents, every span is an episode.
@@ -70,6 +106,10 @@ def table_spans(file: TextIO, count: str, columns: Mapping[str, str], unit: str 
     return spans
 
 
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _ends_in_totals(records: list[dict[str, str]]) -> bool:
     """Whether the last row is a spreadsheet's totals: it is labelled so or not at all, and is in no tree."""
     *above, last = records
@@ -80,13 +120,14 @@ def _ends_in_totals(records: list[dict[str, str]]) -> bool:
     return not in_a_tree and bool(TOTALS.fullmatch(last["id"]) or not last["id"] + last["parent"])
 
 
-def gather(records: Iterable[Record]) -> list[Record]:
-    gathered = list(islice(records, LIMIT_SPANS + 1))
-    if len(gathered) > LIMIT_SPANS:
+def limited(records: Iterable[Record]) -> list[Record]:
+    """At least one record, and no more than the limit."""
+    kept = list(islice(records, LIMIT_SPANS + 1))
+    if len(kept) > LIMIT_SPANS:
         raise ValueError(f"there are more spans than the limit of {LIMIT_SPANS:,}")
-    if not gathered:
+    if not kept:
         raise ValueError("there are no spans")
-    return gathered
+    return kept
 
 
 def make_spans(records: list[Record], count: str, delimiter: str | None, unit: str) -> list[Span]:
@@ -117,5 +158,63 @@ def make_spans(records: list[Record], count: str, delimiter: str | None, unit: s
     return spans
 
 
-def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+def build_trees(spans: list[Span], warnings: Warnings) -> dict[str, Span]:
+    """Each episode's root. Every span covers its children, and they are in order of time."""
+    by_id = _by_id(spans, warnings)
+    tops = defaultdict(list)
+    for span in by_id.values():
+        if (span.episode, span.parent) not in by_id and (whole := WHOLE.fullmatch(span.parent)):
+            span.parent = whole[1]
+        if parent := by_id.get((span.episode, span.parent)):
+            parent.children.append(span)
+        elif NO_PARENT.fullmatch(span.parent):
+            tops[span.episode or span.id].append(span)
+        else:
+            warnings.setdefault(
+                "orphan", f"On {span} has the parent {span.parent[:40]!r}, which is not in the file."
+            )
+            tops[span.episode or span.parent].append(span)
+    roots = {name: _one_root(group) for name, group in tops.items()}
+    alone = [root for root in roots.values() if not root.children and not root.episode]
+    if 0 < len(alone) < len(roots):  # such as a parent left empty
+        warnings["alone"] = f"On {alone[0]} has no parent and no children, and is an episode of its own."
+
+    reached = [span for root in roots.values() for span in walk(root)]
+    if lost := set(by_id.values()).difference(reached):
+        raise ValueError(f"{min(lost, key=attrgetter('line', 'id'))} has parents that go round in a cycle")
+    for span in reversed(reached):  # children before their parents
+        _cover_children(span, warnings)
+    return roots
+
+
+def _by_id(spans: list[Span], warnings: Warnings) -> dict[tuple[str, str], Span]:
+    by_id: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        first = by_id.setdefault((span.episode, span.id), span)
+        if CONTENT(first) != CONTENT(span):
+            advice = "" if span.episode else "; if ids repeat between episodes, give --column episode=NAME"
+            raise ValueError(f"{span} has the same id as another on line {first.line}{advice}")
+        if first is not span:  # an exporter that retries sends a span again
+            warnings.setdefault("repeat", f"On {span} is an exact repeat, and counts once.")
+    return by_id
+
+
+def _one_root(tops: list[Span]) -> Span:
+    """The episode's only root adopts spans whose parent is missing. With no such root, one is made."""
+    roots = tops if len(tops) == 1 else [span for span in tops if NO_PARENT.fullmatch(span.parent)]
+    if len(roots) == 1:
+        root = roots[0]
+    else:
+        root = Span(tops[0].line, "", "", "", min(s.start for s in tops), max(s.end for s in tops))
+    root.children += [span for span in tops if span is not root]
+    return root
+
+
+def _cover_children(span: Span, warnings: Warnings) -> None:
+    span.children.sort(key=attrgetter("start", "end", "id"))
+    for child in span.children:
+        if child.start < span.start or child.end > span.end:
+            warnings.setdefault(
+                "outside", f"On {child} runs outside its parent, which is stretched to cover it."
+            )
+            span.start, span.end = min(span.start, child.start), max(span.end, child.end)

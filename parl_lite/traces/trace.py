@@ -1,27 +1,35 @@
-"""A trace as a table, and each episode's critical steps."""
+"""A trace as a table, and each episode's critical steps.
+
+A file holds stages (episode, stage, agent, steps), a table of spans, or OpenTelemetry's JSON. Its content
+tells which. Stages are read here, and counted by the book's equation; spans are counted along their tree.
+"""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TextIO
+from typing import Literal, TextIO
 
 import numpy as np
 import pandas as pd
 
 from parl_lite.support.files import open_text
-from parl_lite.traces.bars import MAIN as MAIN
-from parl_lite.traces.bars import Bar, bars
-from parl_lite.traces.counts import NOUNS, parse_counts
-from parl_lite.traces.forms import STAGED, check_columns, tell_form
+from parl_lite.support.sheets import read_head, tidy_name
+from parl_lite.traces.calls import mend_misplaced
+from parl_lite.traces.counting import MAIN as MAIN
+from parl_lite.traces.counting import Bar, bars
 from parl_lite.traces.otel import otel_spans
-from parl_lite.traces.rows import TOTALS, Row, read_head, read_rows
-from parl_lite.traces.spans import Span, table_spans
-from parl_lite.traces.strays import mend_strays
-from parl_lite.traces.tree import Doubts, episodes
+from parl_lite.traces.spans import SPAN_FIELDS, Span, Warnings, build_trees, table_spans
+from parl_lite.traces.tables import NOUNS, TOTALS, Row, parse_counts, possible_names, read_rows
 
 LIMIT_MB, LIMIT_LINES = 500, 5_000_000
+STAGE_FIELDS = ("episode", "stage", "agent")  # and what is counted
+FIELDS = (*STAGE_FIELDS, *SPAN_FIELDS, "name", "steps", "tokens", "seconds")
+OTLP = re.compile(r'\s*\{\s*"resource_?(?i:spans|metrics|logs|profiles)"')
+OTEL = re.compile(
+    r'"(?i:resource_?(spans|metrics|logs)|severity_number)"\s*:|"context"\s*:\s*\{\s*"trace_id"'
+)
 DIGITS = re.compile(r"\d+")
 
 
@@ -35,16 +43,20 @@ def read_trace(
     """
     if count not in NOUNS:
         raise ValueError(f"the count must be one of {', '.join(NOUNS)}, not {count!r}")
-    columns = check_columns(columns or {})
+    columns = {field: tidy_name(name) for field, name in (columns or {}).items()}
+    if unknown := [field for field in columns if field not in FIELDS]:
+        raise ValueError(
+            f"--column has no field {unknown[0]!r}; write FIELD=NAME with one of {', '.join(FIELDS)}"
+        )
     file = open_text(path, LIMIT_MB, LIMIT_LINES)
     try:
         with file:
-            form = tell_form(read_head(file), count, columns)
+            form = _detect_form(read_head(file), count, columns)
             if form == "staged":
-                return _staged(file, count, columns)
+                return _read_stages(file, count, columns)
             if form == "spans":
-                return _spans(table_spans(file, count, columns, unit), count)
-            return _spans(otel_spans(file, count, columns), count)
+                return _count_spans(table_spans(file, count, columns, unit), count)
+            return _count_spans(otel_spans(file, count, columns), count)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -75,10 +87,10 @@ def summarise(trace: pd.DataFrame) -> pd.DataFrame:
     return stages.groupby("episode", observed=True).sum().reset_index()
 
 
-def doubts(trace: pd.DataFrame) -> Iterator[str]:
+def trace_warnings(trace: pd.DataFrame) -> Iterator[str]:
     """What is allowed in a trace, but is more likely a slip."""
     if from_spans(trace):
-        yield from trace.attrs.get("doubts", [])
+        yield from trace.attrs.get("warnings", [])
         return
     agents = trace["agent"].cat.categories.tolist()
     if MAIN not in agents:
@@ -86,7 +98,7 @@ def doubts(trace: pd.DataFrame) -> Iterator[str]:
     near = [name for name in agents if name != MAIN and re.fullmatch(rf"(?i)\W*{MAIN}\W*", name)]
     if near:
         yield f"The agent {near[0]!r} counts as a subagent, because it is not named {MAIN}."
-    for field in STAGED:
+    for field in STAGE_FIELDS:
         seen: dict[str, str] = {}
         for name in trace[field].cat.categories.tolist():
             twin = seen.setdefault(
@@ -97,9 +109,46 @@ def doubts(trace: pd.DataFrame) -> Iterator[str]:
                 break
 
 
-def _staged(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
-    fields, rows, delimiter = read_rows(file, {f: names.get(f, f) for f in (*STAGED, count)}, {})
-    lines, columns = _gather(rows, delimiter)
+def _detect_form(
+    head: list[str], count: str, columns: Mapping[str, str]
+) -> Literal["staged", "spans", "otel"]:
+    """A file that has no form gets the nearest, so that its error names the columns that it lacks."""
+    if head and OTLP.match(head[0]):  # a line that may be the whole file, too long to parse twice
+        return "otel"
+    staged = spans = 0
+    for names in possible_names(head):
+        fields = {field for field in FIELDS if columns.get(field, field) in names}
+        if fields.issuperset(STAGE_FIELDS) and fields & {"steps", count}:
+            return "staged"
+        if fields >= {"id", "start", "end"}:  # in JSON a root may leave its parent out
+            return "spans"
+        staged = max(staged, len(fields & {*STAGE_FIELDS, "steps"}))
+        spans = max(spans, len(fields & {*SPAN_FIELDS}))
+    if OTEL.search("".join(head)):
+        return "otel"
+    if not staged and not spans and "".join(head).strip() and not "".join(head).lstrip().startswith("["):
+        raise ValueError(
+            f"found neither stages ({', '.join(STAGE_FIELDS)}, {count}), spans ({', '.join(SPAN_FIELDS)}) "
+            "nor OpenTelemetry's JSON; --column FIELD=NAME maps other names"
+        )
+    return "spans" if spans > staged else "staged"
+
+
+def _count_spans(spans: list[Span], count: str) -> pd.DataFrame:
+    warnings: Warnings = {}
+    roots = build_trees(spans, warnings)
+    mend_misplaced(roots)
+    names = sorted(roots, key=_natural)
+    rows = [(name, *bar) for name in names for bar in bars(roots[name], count, warnings)]
+    trace = pd.DataFrame(rows, columns=["episode", *Bar._fields])
+    trace["episode"] = pd.Categorical(trace["episode"], pd.Index(names, dtype=object))
+    trace.attrs["warnings"] = list(warnings.values())
+    return trace
+
+
+def _read_stages(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
+    fields, rows, delimiter = read_rows(file, {f: names.get(f, f) for f in (*STAGE_FIELDS, count)}, {})
+    lines, columns = _factorize(rows, delimiter)
     file.close()  # frees its bytes
     table = {}
     for field, (codes, written) in zip(fields, columns, strict=True):
@@ -114,19 +163,7 @@ def _staged(file: TextIO, count: str, names: Mapping[str, str]) -> pd.DataFrame:
     return pd.DataFrame(table).assign(steps=steps).groupby(list(table), observed=True, as_index=False).sum()
 
 
-def _spans(spans: list[Span], count: str) -> pd.DataFrame:
-    found: Doubts = {}
-    roots = episodes(spans, found)
-    mend_strays(roots)
-    names = sorted(roots, key=_natural)
-    rows = [(name, *bar) for name in names for bar in bars(roots[name], count, found)]
-    trace = pd.DataFrame(rows, columns=["episode", *Bar._fields])
-    trace["episode"] = pd.Categorical(trace["episode"], pd.Index(names, dtype=object))
-    trace.attrs["doubts"] = list(found.values())
-    return trace
-
-
-def _gather(
+def _factorize(
     rows: Iterator[Row], delimiter: str | None
 ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
     """Line numbers, and for each field every row's index into its distinct texts, and those texts."""
