@@ -44,9 +44,8 @@ from parl_lite.book.claims import Claim
 from parl_lite.book.source import show_source
 from parl_lite.experiments.recordings import Recording
 from parl_lite.llm import text_form
-from parl_lite.llm.chat import Conversation, Reply
+from parl_lite.llm.chat import Conversation, Reply, Tool
 from parl_lite.llm.episode import Episode, Limits, assign_task, create_subagent
-from parl_lite.llm.tools import Tool
 from parl_lite.traces.trace import read_trace, summarise
 from parl_lite.viz.gantt import gantt
 

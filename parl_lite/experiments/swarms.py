@@ -79,10 +79,9 @@ def swarm(
     try:
         from anyio.from_thread import start_blocking_portal
 
+        from parl_lite.llm.chat import Tool
         from parl_lite.llm.episode import ASSIGN, CREATE, Episode, Limits
-        from parl_lite.llm.keys import find_keys
-        from parl_lite.llm.server import Server
-        from parl_lite.llm.tools import Tool
+        from parl_lite.llm.server import Server, find_keys
     except ModuleNotFoundError as error:
         raise missing_extra("a swarm needs", error, "llm") from error
 
@@ -125,12 +124,12 @@ def swarm(
     return run
 
 
-def _check(task: str, given: dict[str, Any]) -> SwarmSettings:
+def _check(task: str, settings: dict[str, Any]) -> SwarmSettings:
     if not isinstance(task, str) or not task.strip():
         raise ValueError("the task must be some text")
-    for name in given.keys() - SwarmSettings.model_fields.keys():
+    for name in settings.keys() - SwarmSettings.model_fields.keys():
         raise unknown("setting", name, SwarmSettings.model_fields)
-    return validate(SwarmSettings, given)
+    return validate(SwarmSettings, settings)
 
 
 def _scores(trace: pd.DataFrame, answer: str, asked: SwarmSettings) -> dict[str, Any]:

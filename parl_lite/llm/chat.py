@@ -1,13 +1,86 @@
-"""One agent's conversation, apart from how any server wants it written."""
+"""One agent's conversation and its tools, apart from how any server wants them written."""
 
 import asyncio
+import inspect
+import json
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from parl_lite.llm.tools import Tool
+from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
 
 __all__ = ["Chat"]
+
+LONGEST_RESULT = 8_000  # characters
+
+
+class Tool:
+    """A plain Python function, whose name, docstring and annotations tell a model how to call it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.name = function, getattr(function, "__name__", "")
+        if not callable(function) or not re.fullmatch(r"[A-Za-z_]\w{0,63}", self.name, re.ASCII):
+            raise ValueError(f"a tool must be a function with a plain name, which {function!r} is not")
+        self.description = " ".join((inspect.getdoc(function) or "").split())
+        try:
+            parameters = inspect.signature(function, eval_str=True).parameters.values()
+        except NameError as error:
+            raise ValueError(f"cannot read the annotations of the tool {self.name}: {error}") from error
+        by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        if any(x.kind not in by_name or x.name[0] == "_" for x in parameters):
+            raise ValueError(
+                f"every argument of the tool {self.name} must have a name that starts with a letter"
+            )
+        self.parameters = [x.name for x in parameters]
+        shown = (x.replace(annotation=x.empty) if x.annotation is str else x for x in parameters)
+        self.signature = ", ".join(map(str, shown))  # text is the usual type, and goes unsaid
+        fields: dict[str, Any] = {
+            x.name: (
+                Any if x.annotation is x.empty else x.annotation,
+                ... if x.default is x.empty else x.default,
+            )
+            for x in parameters
+        }
+        try:
+            config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, protected_namespaces=())
+            self.model = create_model(self.name, __config__=config, **fields)
+            self.schema = self.model.model_json_schema()
+        except PydanticUserError as error:
+            raise ValueError(f"the tool {self.name} takes an argument that JSON cannot hold") from error
+
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the function wants them. Raises `ValueError` in words meant for the model."""
+        try:
+            return dict(self.model.model_validate(arguments))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, x['loc']))}: {x['msg'].lower()}" for x in error.errors())
+            raise ValueError(
+                f"{self.name} takes ({', '.join(self.parameters)}); {'; '.join(faults)}"
+            ) from None
+
+    async def run(self, arguments: dict[str, Any]) -> str:
+        """Its result or its error, as text. A blocking function gets a thread, so that it holds up nobody."""
+        import anyio  # of the llm extra, which describing a tool does not need
+
+        def call() -> Any:
+            try:
+                result = self.function(**arguments)
+                return list(result) if inspect.isgenerator(result) else result
+            except SystemExit as error:
+                raise RuntimeError(f"it exited with {error.code}") from None
+
+        try:
+            if inspect.iscoroutinefunction(self.function):
+                result = call()
+            else:
+                thread = anyio.CapacityLimiter(1)
+                result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=thread)
+            result = await result if inspect.isawaitable(result) else result
+            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
+        except Exception as error:  # the user's own function, whose failure is the model's to deal with
+            text = f"Error: {type(error).__name__}: {error}"
+        return text if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]} [cut short]"
 
 
 @dataclass(frozen=True)
@@ -51,3 +124,8 @@ class ChatError(Exception):
 
 #: A model: a server, a policy in training, or a script.
 Chat = Callable[[Conversation], Awaitable[Reply]]
+
+
+def encodable(value: Any) -> Any:
+    """JSON can spell half a character, which no file or request can hold. Each becomes a question mark."""
+    return json.loads(json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace"))

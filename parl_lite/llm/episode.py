@@ -1,19 +1,26 @@
-"""The rules of a swarm's episode. They are the same over a server and in training."""
+"""The rules of a swarm's episode. They are the same over a server and in training.
+
+An `Agent` asks a model, uses tools and counts the cost. An `Episode` runs the orchestrator stage by stage.
+"""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from parl_lite.llm.agent import NO_STEPS, Agent, Listener
-from parl_lite.llm.chat import Call, Chat, ChatError, Conversation
-from parl_lite.llm.tools import Tool
+from parl_lite.llm.chat import Call, Chat, ChatError, Conversation, Reply, Tool, Turn
 from parl_lite.traces.counting import MAIN
 
 __all__ = ["Episode", "Limits", "Outcome"]
 
 MOST_AT_ONCE = 100
 SYSTEM = "Do the task, alone or with subagents. A reply with no call is your final answer."
+LAST_STEP = "Give your answer now."
+CUT_OFF = "Your reply was cut off by the token limit."
+NO_STEPS = "no steps are left"
+
+Listener = Callable[[dict[str, Any]], None]
 
 
 def create_subagent(name: str, system_prompt: str) -> None:
@@ -43,6 +50,66 @@ class Outcome:
     malformed: int = 0
 
 
+class Agent:
+    """A step is one reply, or one call of a tool. The last step is always kept for the answer."""
+
+    def __init__(self, name: str, chat: Chat, conversation: Conversation, limit: int, say: Listener) -> None:
+        self.name, self.chat, self.conversation, self.say = name, chat, conversation, say
+        self.steps_left = limit
+        self.calls = self.malformed = 0
+        self.start_counting()
+        say({"agent": name, "system": conversation.system, "prompt": conversation.prompt})
+
+    def start_counting(self) -> None:
+        self.steps, self.started = 0, time.monotonic()
+        self.tokens: int | None = 0
+
+    def cost(self) -> dict[str, Any]:
+        """Since it started counting."""
+        return {
+            "steps": self.steps,
+            "tokens": self.tokens,
+            "seconds": round(time.monotonic() - self.started, 3),
+        }
+
+    async def ask(self) -> Reply:
+        self._spend()
+        reply = await self.chat(self.conversation)
+        self.tokens = None if self.tokens is None or reply.tokens is None else self.tokens + reply.tokens
+        calls = [{"name": call.name, "arguments": call.arguments} for call in reply.calls]
+        self.say({"agent": self.name, "reply": reply.text, "calls": calls})
+        return reply
+
+    def add_turn(self, reply: Reply, results: Sequence[str]) -> None:
+        note = LAST_STEP if self.steps_left == 1 else CUT_OFF if reply.cut_off else ""
+        self.conversation.turns.append(Turn(reply, results, note))
+        self.say({"agent": self.name, "results": list(results)} | ({"note": note} if note else {}))
+
+    def read(self, call: Call) -> tuple[Tool, dict[str, Any]]:
+        """The tool and its checked arguments. A malformed call raises `ValueError`."""
+        tools = {tool.name: tool for tool in self.conversation.tools}
+        self.calls += 1
+        try:
+            if call.name not in tools:
+                raise ValueError(f"there is no tool {call.name}; there are: {', '.join(tools) or 'none'}")
+            if call.fault:
+                raise ValueError(call.fault)
+            return tools[call.name], tools[call.name].check(call.arguments)
+        except ValueError:
+            self.malformed += 1
+            raise
+
+    async def use(self, tool: Tool, arguments: dict[str, Any]) -> str:
+        if self.steps_left <= 1:
+            return f"Error: {NO_STEPS}"
+        self._spend()
+        return await tool.run(arguments)
+
+    def _spend(self) -> None:
+        self.steps += 1
+        self.steps_left -= 1
+
+
 @dataclass
 class Episode:
     """`say` is told of every message, and `log` of every row of the trace, as they happen."""
@@ -62,7 +129,7 @@ class Episode:
         conversation = Conversation(SYSTEM, task, [CREATE, ASSIGN, *self.tools])
         main = Agent(MAIN, self.orchestrator, conversation, self.limits.budget, self.say)
         try:
-            while main.left and not await self._play_stage(main):
+            while main.steps_left and not await self._play_stage(main):
                 pass
         except (ChatError, TimeoutError) as error:
             self.outcome.ending = f"failed: {str(error) or f'no reply in {self.limits.timeout:g} seconds'}"
@@ -85,26 +152,28 @@ class Episode:
 
         results, tasks = [], {}
         for place, call in enumerate(reply.calls):
-            result = await self._carry_out(main, call)
+            result = await self._execute(main, call)
             if isinstance(result, dict):
                 tasks[place] = result
             results.append(result if isinstance(result, str) else "")
         self._record(main)
 
-        limit = min(self.limits.subagent_limit, main.left - 1)
+        limit = min(self.limits.subagent_limit, main.steps_left - 1)
         team: dict[int, Agent] = {}
         for place, task in tasks.items():
             try:
                 team[place] = self._start(task["agent"], task["prompt"], limit, len(team))
             except ValueError as error:
                 results[place] = f"Error: {error}"
-        for place, result in zip(team, await asyncio.gather(*map(self._work, team.values())), strict=True):
+        for place, result in zip(
+            team, await asyncio.gather(*map(self._run_subagent, team.values())), strict=True
+        ):
             results[place] = result
-        main.left -= max((agent.steps for agent in team.values()), default=0)
-        main.hear(reply, results)
+        main.steps_left -= max((agent.steps for agent in team.values()), default=0)
+        main.add_turn(reply, results)
         return False
 
-    async def _carry_out(self, main: Agent, call: Call) -> str | dict[str, Any]:
+    async def _execute(self, main: Agent, call: Call) -> str | dict[str, Any]:
         """The call's result, or the arguments of a task, which waits for the other calls."""
         try:
             tool, arguments = main.read(call)
@@ -130,13 +199,13 @@ class Episode:
         conversation = Conversation(self.roles[role], prompt, self.subagent_tools)
         return Agent(f"{role[:60]} #{self.started}", self.subagent, conversation, limit, self.say)
 
-    async def _work(self, agent: Agent) -> str:
+    async def _run_subagent(self, agent: Agent) -> str:
         """Only this result reaches the orchestrator. One that did not finish returns nothing of its work."""
         result, fault = "", "interrupted"
         agent.start_counting()
         try:
             async with asyncio.timeout(self.limits.timeout) as agent.conversation.deadline:
-                result, fault = await _finish(agent), ""
+                result, fault = await _answer(agent), ""
         except (ChatError, TimeoutError) as error:
             fault = str(error) or "timed out"
         finally:
@@ -150,8 +219,9 @@ class Episode:
         self.log(row)
 
 
-async def _finish(agent: Agent) -> str:
-    while agent.left:
+async def _answer(agent: Agent) -> str:
+    """A subagent's answer. Raises `ChatError` if it gives none."""
+    while agent.steps_left:
         reply = await agent.ask()
         if reply.cut_off:
             raise ChatError("cut off by the token limit")
@@ -165,5 +235,5 @@ async def _finish(agent: Agent) -> str:
                 results.append(await agent.use(*agent.read(call)))
             except ValueError as error:
                 results.append(f"Error: {error}")
-        agent.hear(reply, results)
+        agent.add_turn(reply, results)
     raise ChatError("out of steps")

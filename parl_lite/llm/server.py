@@ -1,25 +1,183 @@
-"""A model behind any OpenAI-compatible server, and what to do where a server departs from that API."""
+"""A model behind any OpenAI-compatible server.
+
+`Keys` says which server may have which key, and keeps keys out of everything else. `Throttle` sends no more
+requests at once than a server takes, and tries again when one fails. `Server` is the `Chat`, and knows what
+to do where a server departs from the API.
+"""
 
 import asyncio
 import json
+import os
+import random
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 
-from parl_lite.llm import content_calls, native_form, text_form
-from parl_lite.llm.chat import ChatError, Conversation, Reply
-from parl_lite.llm.keys import HIDDEN, Access
-from parl_lite.llm.throttle import Throttle
-from parl_lite.llm.tools import encodable
+from parl_lite.llm import native_form, text_form
+from parl_lite.llm.chat import ChatError, Conversation, Reply, encodable
+
+HIDDEN = "[the key]"
+# What people type for a server that wants no key, such as `anything`, `EMPTY` or `not-needed`.
+PLACEHOLDER = re.compile(r".{0,7}|(?=.{0,20}\Z)(\d+|([A-Z]?[a-z]+|[A-Z]+)([-_ ]([A-Z]?[a-z]+|[A-Z]+))*)")
+SECRET_HEADER = re.compile("(?i)auth|key|token|secret")
+
+BUSY = (429, 502, 503, 529)
+BUSY_TRIES, OTHER_TRIES = 8, 3  # the waits between eight add up to a minute, which is a rate limit's period
+LONGEST_WAIT = 120  # seconds
 
 PROBE_TOKENS = 16
 # A gateway may say 200, and give the real status in the body.
 ERROR_AS_REPLY = re.compile(r'\s*\{\s*"error"\s*:\s*\{.*?"code"\s*:\s*"?([45]\d\d)\b', re.DOTALL)
 
 Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Access:
+    """A server's address, and what we may tell it."""
+
+    endpoint: str
+    key: str = field(repr=False)
+    own: bool = True  # whether the other settings of OpenAI's client are meant for this server
+
+    async def withhold(self, request: Any) -> None:
+        """The client fills headers in from the environment, whichever server it calls or is redirected to."""
+        url = request.url
+        home = _origin(f"{url.scheme}://{url.netloc.decode()}") == _origin(self.endpoint)
+        if not (home and self.own):
+            for name in ("Authorization", "OpenAI-Organization", "OpenAI-Project", *_custom_headers()):
+                request.headers.pop(name, None)
+            if home:
+                request.headers["Authorization"] = f"Bearer {self.key or 'none'}"
+
+
+@dataclass(frozen=True)
+class Keys:
+    orchestrator: Access
+    subagents: Access
+
+    def hide(self, text: str) -> str:
+        """A placeholder is no secret, and may be a word of the answer. So it goes only after `Bearer`."""
+        custom = (x.rpartition(" ")[2] for name, x in _custom_headers().items() if SECRET_HEADER.search(name))
+        keys = [self.orchestrator.key, self.subagents.key, *custom]
+        for key in sorted(filter(None, keys), key=len, reverse=True):
+            if not PLACEHOLDER.fullmatch(key):
+                text = text.replace(key, HIDDEN)
+            elif len(key) >= 8:
+                text = text.replace(f"Bearer {key}", f"Bearer {HIDDEN}")
+        return text
+
+
+def find_keys(endpoint: str, subagent_endpoint: str | None) -> Keys:
+    """A key goes only to the origin that it was given for."""
+    main = Access(endpoint, _key("OPENAI_API_KEY"))
+    same = _origin(endpoint) == _origin(subagent_endpoint or endpoint)
+    if subagent_endpoint is None:
+        return Keys(main, main)
+    key = _key("OPENAI_SUBAGENT_API_KEY", main.key if same else "")
+    return Keys(main, Access(subagent_endpoint, key, own=same))
+
+
+def _custom_headers() -> dict[str, str]:
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _key(variable: str, default: str = "") -> str:
+    key = os.environ.get(variable, default).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError(f"{variable} holds a character that no key has; copy it again")
+    return key
+
+
+def _origin(endpoint: str) -> tuple[str, str, int]:
+    """The scheme, host and port. No message repeats the address, which could hold a secret."""
+    try:
+        address = urlsplit(endpoint)
+        valid = address.scheme in ("http", "https") and address.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not address.hostname or not endpoint.isprintable():
+        raise ValueError("an endpoint must be an address such as http://127.0.0.1:8000/v1")
+    if address.username or address.password or address.query:
+        raise ValueError("an endpoint may hold no password or query; put the key in OPENAI_API_KEY")
+    return address.scheme, address.hostname, address.port or {"http": 80, "https": 443}[address.scheme]
+
+
+class Throttle:
+    """It narrows to as many requests as were under way when one was refused, and slowly widens again."""
+
+    def __init__(self, most: int) -> None:
+        self.most, self.width = most, float(most)
+        self.running = self.answered = 0
+        self.queue = asyncio.Lock()  # which serves those that wait in turn
+        self.freed = asyncio.Event()
+
+    async def send(self, request: Callable[[], Awaitable[Any]], deadline: asyncio.Timeout | None) -> Any:
+        """Raises the last error if the server keeps failing. Waiting in line puts the deadline off."""
+        tries, answered = 0, self.answered
+        while True:
+            async with self._slot(deadline):
+                try:
+                    response = await request()
+                except (openai.APIStatusError, openai.APIConnectionError) as error:
+                    failure, busy = error, _is_busy(error)
+                    if busy:
+                        self.width = max(1, min(self.width, self.running - 1))
+                else:
+                    self.answered += 1
+                    self.width = min(self.most, self.width + 1 / self.width)
+                    return response
+            if busy and self.answered > answered:  # it is at work, so this request's turn will come
+                tries, answered = 0, self.answered
+            tries += 1
+            wait = _retry_after(failure) or 2 ** (tries - 2) * random.uniform(1, 1.25)
+            most_tries = BUSY_TRIES if busy else OTHER_TRIES if _is_transient(failure) else 1
+            if tries >= most_tries or wait > LONGEST_WAIT:
+                raise failure
+            await asyncio.sleep(wait)
+
+    @asynccontextmanager
+    async def _slot(self, deadline: asyncio.Timeout | None) -> AsyncIterator[None]:
+        now = asyncio.get_running_loop().time
+        due, since = deadline.when() if deadline else None, now()
+        if deadline and due:
+            deadline.reschedule(None)
+        async with self.queue:
+            while self.running >= int(self.width):
+                self.freed.clear()
+                await self.freed.wait()
+        if deadline and due:
+            deadline.reschedule(due + now() - since)
+        self.running += 1
+        try:
+            yield
+        finally:
+            self.running -= 1
+            self.freed.set()
+
+
+def _is_busy(error: openai.APIError) -> bool:
+    """OpenAI also answers 429 when an account has no credit, which no wait will mend."""
+    return getattr(error, "status_code", None) in BUSY and error.code != "insufficient_quota"
+
+
+def _is_transient(error: openai.APIError) -> bool:
+    status = getattr(error, "status_code", None)
+    return status is None or status in (408, 409) or status >= 500
+
+
+def _retry_after(error: openai.APIError) -> float:
+    """0 if the server named no number of seconds."""
+    with suppress(AttributeError, KeyError, ValueError):
+        return max(0.0, float(error.response.headers["retry-after"]))  # type: ignore[attr-defined]
+    return 0.0
 
 
 class Server:
@@ -37,16 +195,12 @@ class Server:
         concurrency: int,
     ) -> None:
         self.access, self.endpoint, self.hide = access, access.endpoint, hide
-
-        async def withhold(request: Any) -> None:
-            access.withhold(request)
-
         self.client = openai.AsyncOpenAI(
             base_url=self.endpoint,
             api_key=access.key or "none",  # it refuses to start with no key, and a local server needs none
             timeout=openai.Timeout(None, connect=10),  # the episode keeps the time
             max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [withhold]}),
+            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [access.withhold]}),
         )
         self.throttle, self.probing = Throttle(concurrency), asyncio.Lock()
         self.options: Json = {"model": model, "max_tokens": max_tokens}
@@ -119,7 +273,7 @@ class Server:
         if not native and not calls:
             calls = list(text_form.read(text, conversation.tools))
         if not calls:
-            before, calls = content_calls.read(text, conversation.tools)
+            before, calls = native_form.calls_in_text(text, conversation.tools)
             text = before if native else text  # a native history holds the calls beside the text
         tokens = _usage(completion, "completion_tokens")
         return Reply(text, calls, tokens, finish == "length", native_form.echo(message), native)

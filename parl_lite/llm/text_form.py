@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from parl_lite.llm.chat import Call, Conversation
-from parl_lite.llm.tools import Tool, encodable
+from parl_lite.llm.chat import Call, Conversation, Tool, encodable
 
 HOW = 'To use tools, reply with one call on each line, like tool("argument").'
 LONGEST_CALL = 50  # lines
@@ -61,9 +60,9 @@ def _read_call(tool: Tool, lines: list[str]) -> tuple[Call, int]:
                 tree = ast.parse("\n".join(lines[:length]).rstrip("`];,. \t\r"), mode="eval")
             node = _JsonWords().visit(tree).body
             if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-                given = [*zip(tool.parameters[: len(node.args)], node.args, strict=True)]
-                given += [(str(x.arg), x.value) for x in node.keywords]
-                return Call(tool.name, encodable({name: ast.literal_eval(x) for name, x in given})), length
+                passed = [*zip(tool.parameters[: len(node.args)], node.args, strict=True)]
+                passed += [(str(x.arg), x.value) for x in node.keywords]
+                return Call(tool.name, encodable({name: ast.literal_eval(x) for name, x in passed})), length
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             continue
     return Call(tool.name, fault=f"write it as {tool.name}({tool.signature}), with any text in quotes"), 1

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
-from parl_lite.llm import content_calls, native_form, text_form
+from parl_lite.llm import native_form, text_form
 from parl_lite.llm.chat import Call
 from parl_lite.llm.episode import ASSIGN
 from parl_lite.rewards import StagedReward, finish_reward, instantiation_reward
+
+TERMS = ("r_parallel", "r_finish", "r_perf")
 
 Judge = Callable[[Any, dict[str, Any]], tuple[int, int, float]]
 
@@ -26,7 +28,7 @@ def trl_rewards(judge: Judge, reward: StagedReward) -> list[Any]:
     if not isinstance(reward, StagedReward):
         raise ValueError(f"reward must be a StagedReward, not {reward!r}")
     last: dict[str, Any] = {}
-    return [Term(name, judge, reward, last) for name in ("r_parallel", "r_finish", "r_perf")]
+    return [Term(name, judge, reward, last) for name in TERMS]
 
 
 class Term:
@@ -43,9 +45,7 @@ class Term:
             last.update(completions=completions, terms=terms)
         values = last["terms"].pop(name)
         progress = min(trainer_state.global_step / max(trainer_state.max_steps, 1), 1)
-        weight = dict(zip(("r_parallel", "r_finish"), self.reward.lambdas(progress), strict=True)).get(
-            name, 1
-        )
+        weight = (*self.reward.lambdas(progress), 1)[TERMS.index(name)]
         if log := more.get("log_metric"):
             log(f"parl/{name}", sum(values) / len(values))
             if name != "r_perf":
@@ -53,8 +53,8 @@ class Term:
         return [weight * value for value in values]
 
 
-def _terms(judge: Judge, cap: float, completions: Any, given: dict[str, Any]) -> dict[str, list[float]]:
-    columns = {name: x for name, x in given.items() if isinstance(x, list) and len(x) == len(completions)}
+def _terms(judge: Judge, cap: float, completions: Any, batch: dict[str, Any]) -> dict[str, list[float]]:
+    columns = {name: x for name, x in batch.items() if isinstance(x, list) and len(x) == len(completions)}
     judged = [
         judge(x, {name: column[i] for name, column in columns.items()}) for i, x in enumerate(completions)
     ]
@@ -85,4 +85,4 @@ def assigned_tasks(completion: Any) -> list[tuple[str, str]]:
 def _calls(message: dict[str, Any]) -> Iterator[Call]:
     yield from map(native_form.read, message.get("tool_calls") or [])
     text = native_form.text_of(message)
-    yield from list(text_form.read(text, [ASSIGN])) or content_calls.read(text, [ASSIGN])[1]
+    yield from list(text_form.read(text, [ASSIGN])) or native_form.calls_in_text(text, [ASSIGN])[1]

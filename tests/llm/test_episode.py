@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parl_lite.llm import text_form
-from parl_lite.llm.chat import Call, ChatError, Reply
+from parl_lite.llm.chat import Call, ChatError, Reply, Tool
 from parl_lite.llm.episode import ASSIGN, CREATE, Episode, Limits
-from parl_lite.llm.tools import Tool
 from parl_lite.traces.trace import summarise
 
 NEW = Call("create_subagent", {"name": "main", "system_prompt": "Help."})

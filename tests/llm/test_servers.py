@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from parl_lite.llm import content_calls
+from parl_lite.llm import native_form
 from parl_lite.llm.chat import Call
 from parl_lite.llm.episode import ASSIGN, CREATE
 from tools.stand_in import Raw, completion, delegation
@@ -54,7 +54,7 @@ def test_a_status_that_is_only_in_the_body_counts(run):
 
 
 def test_a_bare_call_with_a_brace_missing_is_no_answer():
-    assert content_calls.read(CALL[:-1], [ASSIGN])[1][0].fault
+    assert native_form.calls_in_text(CALL[:-1], [ASSIGN])[1][0].fault
 
 
 def test_concurrency_is_a_ceiling_and_waiting_in_line_is_not_timed(run):
@@ -161,7 +161,9 @@ LEFT_IN_CONTENT = {
 def test_each_models_calls_are_read(written):
     for times in (1, 2):
         text = "I will ask.\n" + "\n".join([written] * times)
-        assert content_calls.read(text, [CREATE, ASSIGN])[1] == [Call("assign_task", ARGUMENTS)] * times
+        assert (
+            native_form.calls_in_text(text, [CREATE, ASSIGN])[1] == [Call("assign_task", ARGUMENTS)] * times
+        )
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_each_models_calls_are_read(written):
     ],
 )
 def test_an_answer_about_calls_stays_an_answer(answer):
-    assert content_calls.read(answer, [CREATE, ASSIGN]) == (answer, [])
+    assert native_form.calls_in_text(answer, [CREATE, ASSIGN]) == (answer, [])
 
 
 @pytest.mark.parametrize("calls", ["native", "text"])

@@ -5,9 +5,8 @@ from functools import lru_cache
 
 from rank_bm25 import BM25Plus
 
-from parl_lite.llm.chat import Chat, Conversation, Reply
+from parl_lite.llm.chat import Chat, Conversation, Reply, Tool
 from parl_lite.llm.documents import words
-from parl_lite.llm.tools import Tool
 from parl_lite.worlds.reading.reader import Reader
 
 LookUp = Callable[[str], str]  # a question -> its answer

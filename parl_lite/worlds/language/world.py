@@ -15,9 +15,8 @@ from filelock import FileLock
 
 from parl_lite.episodes import Episodes, Tasks
 from parl_lite.evaluation import Player
-from parl_lite.llm.chat import Chat
+from parl_lite.llm.chat import Chat, Tool
 from parl_lite.llm.episode import Episode, Limits, Outcome
-from parl_lite.llm.tools import Tool
 from parl_lite.seeding import seeded
 from parl_lite.support.files import sha256, write_atomically
 from parl_lite.worlds.downloads import cache_folder
