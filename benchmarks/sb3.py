@@ -12,8 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor, nn
 
 from benchmarks.race import BATCH, DEFAULTS, EPISODES, LOOK_EVERY, Race
-from parl_lite.gym import SearchVectorEnv
-from parl_lite.gym.spaces import action_space, as_action, as_observation
+from parl_lite.gym import SearchVectorEnv, action_space, as_action, as_observation
 from parl_lite.worlds import choices
 from parl_lite.worlds.rollout import scripted
 from parl_lite.worlds.search.policy import item_features, item_table

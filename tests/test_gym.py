@@ -45,7 +45,7 @@ def test_every_observation_is_in_its_space_and_gymnasium_counts_the_same_episode
 def test_its_episodes_and_rewards_are_the_worlds(reward, monkeypatch):
     envs, world = SearchVectorEnv(200, reward, stages=4), SearchWorld(stages=4)
     envs.reset(seed=0), envs.action_space.seed(0)
-    envs.progress, tasks = 0.25, dict(envs._slots.rows)
+    envs.progress, tasks = 0.25, dict(envs._rows)
     actions = [envs.action_space.sample() for _ in range(4)]
     first = {}
     for action in actions:
