@@ -4,7 +4,7 @@ A step is one stage, and the reward is 0 until the episode ends.
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from parl_lite.worlds.search import stage
 from parl_lite.worlds.search.policy import SHARES, stage_features
 from parl_lite.worlds.search.settings import SearchSettings
 from parl_lite.worlds.search.tasks import shape
+from parl_lite.worlds.search.world import SearchWorld
 
 try:
     from gymnasium import Env, register, spaces
@@ -152,7 +153,7 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
         checks.positive(training_episodes, "training_episodes")
 
         plan = make_plan({**settings, "device": "cpu"})
-        self._world: Any = plan.world
+        self._world = cast(SearchWorld, plan.world)
         self._reward = reward or plan.reward
         self._rows: dict[str, Tensor] = {}  # the tasks, the state and the work so far
         self._training_episodes, self._episodes_ended = training_episodes, 0
@@ -253,8 +254,8 @@ class SearchVectorEnv(VectorEnv[Observation, Any, Any]):
             "subagents": rows["subagents"],
             "finished": rows["finished"],
         }
-        reward = torch.where(over, reward, 0).double().numpy()
-        return reward, {name: (x * over).numpy() for name, x in scores.items()}
+        reward = torch.where(over, reward, 0).double()
+        return reward.numpy(), {name: (x * over).numpy() for name, x in scores.items()}
 
     @property
     def _state(self) -> stage.State:

@@ -7,7 +7,6 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -45,12 +44,14 @@ def read_head(file: TextIO) -> list[str]:
 def headers(head: list[str]) -> Iterator[Header]:
     """Each line under each delimiter. The caller knows which names to expect, and so which is right."""
     head = [line[: csv.field_size_limit()] for line in head]
-    for above in range(len(head)):
+    for above, line in enumerate(head):
         for delimiter in DELIMITERS:
-            reader = csv.reader(head[above:], delimiter=delimiter, skipinitialspace=True)
-            with suppress(csv.Error):  # a title may open a quote that never closes
-                cells = next(reader)
-                yield Header(above + reader.line_num, delimiter, cells, list(map(tidy_name, cells)))
+            reader = csv.reader(head[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                cells, length = next(reader), reader.line_num
+            except csv.Error:  # a stray quote must not take the rows below for part of a heading
+                cells, length = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), 1
+            yield Header(above + length, delimiter, cells, list(map(tidy_name, cells)))
 
 
 def tidy_name(text: str) -> str:

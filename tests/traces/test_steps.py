@@ -25,6 +25,7 @@ SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal comma": CLEAN.replace("2.5", '"2,5"'),
     "padded quotes": CLEAN.replace(",a,", ', "a" ,'),
+    "an open quote in the header": CLEAN.replace("steps", 'steps,"note'),
     "tabs": CLEAN.replace(",", "\t"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
