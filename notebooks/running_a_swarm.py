@@ -43,9 +43,8 @@ from parl_lite import finish_reward, instantiation_reward
 from parl_lite.book import Claim, show_source
 from parl_lite.experiments.recordings import Recording
 from parl_lite.llm import text_form
-from parl_lite.llm.chat import Conversation, Reply
+from parl_lite.llm.chat import Conversation, Reply, Tool
 from parl_lite.llm.episode import Episode, Limits, assign_task, create_subagent
-from parl_lite.llm.tools import Tool
 from parl_lite.traces.trace import read_trace, summarise
 from parl_lite.viz.gantt import gantt
 

@@ -18,9 +18,9 @@ from parl_lite.course.examiner import Allowed
 from parl_lite.course.marking import Result
 from parl_lite.course.roster import Class
 from parl_lite.course.settings import Deadline, Settings
-from parl_lite.course.sheets import TOTALS, Row, number, read_sheet, write_sheet
 from parl_lite.experiments.folder import read_record
 from parl_lite.support.files import write_json
+from parl_lite.support.sheets import TOTALS, Row, number, read_sheet, write_sheet
 
 RECORD, RUBRIC, GRADES, HISTORY = "gradebook.json", "rubric.csv", "grades.csv", "history.csv"
 COLUMNS = ["student", "assignment", "problem", "max_points", "points", "comment"]

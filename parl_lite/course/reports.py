@@ -37,9 +37,9 @@ from parl_lite.course.gradebook import (
 from parl_lite.course.marking import Result
 from parl_lite.course.roster import CANVAS_COLUMN, Student, normalise
 from parl_lite.course.settings import SETTINGS, Settings
-from parl_lite.course.sheets import write_sheet
 from parl_lite.course.submissions import CANVAS, NAMELESS
 from parl_lite.support.files import write_atomically
+from parl_lite.support.sheets import write_sheet
 from parl_lite.viz.style import ORANGE, SKY, VERMILION, Figure, save, tidy
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from dateutil.parser import parse
 from pydantic import BaseModel
 
-from parl_lite.course.sheets import TOTALS, Row, Sheet, number, read_sheet
 from parl_lite.course.submissions import File, Owner
+from parl_lite.support.sheets import TOTALS, Row, Sheet, number, read_sheet
 from parl_lite.support.terminal import printable
 
 # Headings, by their letters alone.

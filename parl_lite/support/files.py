@@ -1,25 +1,19 @@
 """Reading the files that people bring, and writing ours so that a crash never leaves half of one."""
 
-import codecs
 import hashlib
 import io
 import json
 import os
-import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-PARTIAL = ".partial"
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+import charset_normalizer
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+PARTIAL = ".partial"
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def notebooks(kind: str) -> Path:
@@ -29,7 +23,7 @@ def notebooks(kind: str) -> Path:
 
 
 def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> TextIO:
-    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a mark, and with any line ends."""
+    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, and with any line ends."""
     limit = limit_mb * 10**6
     try:
         with path.open("rb") as file:
@@ -41,10 +35,16 @@ def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> Text
         raise ValueError(f"{path} is larger than the limit of {limit_mb} MB")
     if limit_lines and max(raw.count(b"\n"), raw.count(b"\r")) > limit_lines:
         raise ValueError(f"{path} is longer than the limit of {limit_lines:,} lines")
-    for encoding in _likely_encodings(raw):
-        if _is_text(raw, encoding):
-            return io.TextIOWrapper(io.BytesIO(raw), encoding)
-    raise ValueError(f"{path} is not a text file in a known encoding; save it as plain text in UTF-8")
+    # Offered for any file, UTF-16 with no mark would turn some Windows-1252 into Chinese.
+    allowed = ["utf_16_le" if raw[0] else "utf_16_be"] if raw[:2].count(0) == 1 else ENCODINGS
+    # With no sample to judge, only whether the bytes decode counts, and not how much they look like prose.
+    match = charset_normalizer.from_bytes(
+        raw, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
+        raise ValueError(f"{path} is not a text file in a known encoding; save it as plain text in UTF-8")
+    # Decoded again as it is read, because the whole as a string can take four times the memory.
+    return io.TextIOWrapper(io.BytesIO(raw), "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -54,24 +54,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from error
     except RecursionError:
         raise ValueError(f"{path} is nested too deeply") from None
-
-
-def _likely_encodings(raw: bytes) -> list[str]:
-    for encoding, marks in MARKS.items():
-        if raw.startswith(marks):
-            return [encoding]
-    if raw[:2].count(0) == 1:  # UTF-16 with no mark: an ASCII letter beside a zero byte
-        return ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    return ["utf-8-sig", "cp1252"]
-
-
-def _is_text(raw: bytes, encoding: str) -> bool:
-    """Decoded piece by piece, because the whole as a string could take four times the memory."""
-    text = io.TextIOWrapper(io.BytesIO(raw), encoding)
-    try:
-        return not any("\0" in piece for piece in iter(lambda: text.read(2**20), ""))
-    except UnicodeError:
-        return False
 
 
 @contextmanager
@@ -108,8 +90,3 @@ def sha256(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
-
-
-def as_text(cell: Any) -> Any:
-    """A cell that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from rank_bm25 import BM25Plus
 
 from parl_lite.llm import text_form
-from parl_lite.llm.chat import Chat, Conversation, Reply
+from parl_lite.llm.chat import Chat, Conversation, Reply, Tool
 from parl_lite.llm.documents import words
-from parl_lite.llm.tools import Tool
 from parl_lite.worlds.reading.reader import Reader
 from parl_lite.worlds.reading.squad import Article, Question, squad_f1
 

@@ -15,9 +15,8 @@ import torch
 from filelock import FileLock
 
 from parl_lite.episodes import Episodes, Player, Tasks
-from parl_lite.llm.chat import Chat
+from parl_lite.llm.chat import Chat, Tool
 from parl_lite.llm.episode import Episode, Limits, Outcome
-from parl_lite.llm.tools import Tool
 from parl_lite.seeding import seeded
 from parl_lite.support.files import sha256, write_atomically
 from parl_lite.support.terminal import progress_bar
