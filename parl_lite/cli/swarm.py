@@ -35,12 +35,12 @@ def swarm(
     expected: Annotated[str | None, Option(metavar="TEXT", help="The right answer, to score r_perf.")] = None,
 ) -> None:
     """Run an orchestrator and its subagents on a server's models. The key comes from OPENAI_API_KEY."""
-    given = {name: x for name, x in locals().items() if x is not None and name != "docs"}
+    options = {name: x for name, x in locals().items() if x is not None and name != "docs"}
 
     from parl_lite.experiments import swarms
     from parl_lite.llm import document_search
 
-    run = swarms.swarm(**given, tools=[document_search(docs)] if docs else [], progress=True)
+    run = swarms.swarm(**options, tools=[document_search(docs)] if docs else [], progress=True)
     scores = run.scores
     print(CONTROLS.sub(lambda found: printable(found[0]), run.answer.replace("\r\n", "\n")))
     if run.ending != "answered":

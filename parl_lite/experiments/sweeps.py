@@ -16,13 +16,15 @@ import pandas as pd
 from parl_lite.evaluation import SCORES
 from parl_lite.experiments import cluster, workers
 from parl_lite.experiments.devices import announce
-from parl_lite.experiments.folder import SUMMARY, claim, read_record, recorded
-from parl_lite.experiments.plan import label, make_plan
-from parl_lite.experiments.run import FIGURE, Run
+from parl_lite.experiments.folder import FIGURE, SUMMARY, claim, read_record, recorded, refuse_changes
+from parl_lite.experiments.plan import Plan, label, make_plan, resumed_plan, reward_settings
+from parl_lite.experiments.plugins import as_json
+from parl_lite.experiments.run import Run, load
+from parl_lite.experiments.settings import REWARDS
 from parl_lite.experiments.training import set_up
 from parl_lite.support.files import write_atomically
 from parl_lite.support.sheets import as_text
-from parl_lite.support.terminal import progress_bar
+from parl_lite.support.terminal import printable, progress_bar
 from parl_lite.viz.curves import MOST_ARMS, learning_curves, placed_by_hand
 from parl_lite.viz.style import save
 
