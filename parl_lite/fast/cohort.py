@@ -95,7 +95,7 @@ class Cohort:
             "critical_steps": critical_steps,
             "subagents": outcomes.subagents,
             "finished": outcomes.finished,
-            **statistics(batch, last, runs),
+            **statistics(batch, last, counted.shape),
             "tied_groups": tied[:, 0],
         }
         return {name: x.reshape(runs, -1).float().mean(1) for name, x in each.items()}

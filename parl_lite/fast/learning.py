@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
     stages: Blocks
     items: Blocks
-    run: Tensor  # (n,)
+    step: Tensor  # (n,) its place in (R, T, E)
     row: Tensor  # (n,) counted through the rows of all the tables
     cell: Tensor  # (n,) and through their cells
     share: Tensor  # (n,) of its run's mean
@@ -45,9 +45,9 @@ def collect(decisions: Decisions, advantages: Tensor, counted: Tensor, hyperpara
     runs = len(advantages)
     run = take(torch.arange(runs, device=step.device).repeat_interleave(advantages[0].numel()), step)
     mask = mask * take(counted.flatten(), step)
-    share = mask * take(1 / add_up(mask, run, runs).clamp(min=1), run)
+    share = mask * take(1 / _by_run(mask, step, advantages.shape).clamp(min=1), run)
     own = [take(x, run) for x in hyperparameters]
-    return Batch(stages, items, run, row, cell, share, take(advantages.flatten(), step), own)
+    return Batch(stages, items, step, row, cell, share, take(advantages.flatten(), step), own)
 
 
 @torch.enable_grad()
@@ -70,10 +70,15 @@ def gradients(
     return gradient, log_probs.detach(), [x.detach() for x in (objective, clipped, *tables)]
 
 
-def statistics(batch: Batch, last_epoch: list[Tensor], runs: int) -> dict[str, Tensor]:
+def statistics(batch: Batch, last_epoch: list[Tensor], shape: torch.Size) -> dict[str, Tensor]:
     objective, clipped, *tables = last_epoch
     each = {"loss": -objective, "entropy": _entropies(tables, batch), "clip_fraction": clipped}
-    return {name: add_up((batch.share * x).double(), batch.run, runs) for name, x in each.items()}
+    return {name: _by_run(batch.share * x, batch.step, shape) for name, x in each.items()}
+
+
+def _by_run(values: Tensor, step: Tensor, shape: torch.Size) -> Tensor:
+    """Tokens are added up by step first, since one long sum would lose digits. `shape` is (R, T, E)."""
+    return add_up(values, step, shape.numel()).view(shape[0], -1).sum(1)
 
 
 def _entropies(tables: list[Tensor], batch: Batch) -> Tensor:

@@ -44,7 +44,8 @@ class Policies:
     def __init__(self, template: Orchestrator, weights: Tensor) -> None:
         parameters = [x for x in template.parameters() if x.requires_grad]
         parts = weights.split([x.numel() for x in parameters], 1)
-        self.stacked = {x: part.unflatten(1, x.shape) for x, part in zip(parameters, parts, strict=True)}
+        shaped = (part.contiguous().unflatten(1, x.shape) for x, part in zip(parameters, parts, strict=True))
+        self.stacked = dict(zip(parameters, shaped, strict=True))
         self.template, self.runs = template, len(weights)
 
     def forward(self, network: nn.Sequential, blocks: Blocks) -> Tensor:

@@ -124,7 +124,9 @@ class Actor:
     def act(self, episode: Tensor, step: Tensor, view: View, noise: Tensor) -> Action:
         """`episode` and `step` number the B episodes that are in `view`, and `noise` is (B, 2 + I)."""
         features = policy.stage_features(self.policies.template.settings, view)
-        blocks, row = pack(features, episode // self.episodes_each, self.policies.runs)
+        alike = 1 if self.seen else self.group_size  # in the first stage, a group's episodes are the same
+        blocks, row = pack(features[::alike], episode[::alike] // self.episodes_each, self.policies.runs)
+        row = row[:, None].expand(-1, alike).flatten()
         mode_table, share_table = self.policies.stage_tables(blocks)
         mode = _sample(_edges(mode_table), row, noise[:, 0])
         share = _sample(_edges(share_table), row, noise[:, 1])

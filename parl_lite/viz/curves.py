@@ -80,13 +80,15 @@ def learning_curves(runs: Sequence[Any], scores: Sequence[str] = tuple(TITLES)) 
 
 
 def placed_by_hand(figure: Figure) -> Figure:
-    """`learning_curves` with fixed margins. Finding the best ones would double the time that it takes."""
+    """`learning_curves` with fixed margins and few ticks, which is quicker: a sweep draws one a run."""
     names = max((label_width(text.get_text()) for axes in figure.axes for text in axes.texts), default=0)
     width, height = LEFT + 1.06 * PANEL + names, figure.get_figheight()
     figure.set_layout_engine(None)
     figure.set_figwidth(width)
+    figure.set_dpi(100)
     figure.subplots_adjust(LEFT / width, BELOW / height, (LEFT + PANEL) / width, 0.99, hspace=0.09)
     for axes in figure.axes:
+        axes.locator_params(nbins=4)
         axes.set_title("", y=1)  # or a place for it would still be looked for
         axes.yaxis.set_label_coords((0.25 - LEFT) / PANEL, 0.5)
     return figure

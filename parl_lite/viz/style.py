@@ -3,6 +3,7 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as BareFigure
@@ -25,6 +26,7 @@ ARM_COLOURS = {
     "finish-annealed": BLACK,
 }
 FORMATS = (".png", ".svg", ".pdf")
+PNG: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}}  # twice as quick, and a twentieth larger
 LABEL_SIZE = 9
 # The line from a name to its curve. Trimming its ends would be a quarter of a figure's time.
 LEADER = {"arrowstyle": "-", "lw": 0.6, "relpos": (0, 0.5), "patchA": None, "shrinkA": 0, "shrinkB": 0}
@@ -83,7 +85,7 @@ def render(figure: BareFigure, file_format: str) -> bytes:
     content = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
-        figure.savefig(content, format=file_format)
+        figure.savefig(content, format=file_format, dpi=figure.dpi, **PNG if file_format == "png" else {})
     return content.getvalue()
 
 
