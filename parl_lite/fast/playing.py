@@ -4,14 +4,14 @@ An item's features are its hint and whether it is ready. They are the same in ev
 of a group, so the item network runs once an update, and a decision is a look-up in its table.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from parl_lite.episodes import Tasks
-from parl_lite.fast.networks import BLOCK, Blocks, Policies, live, pack, take
+from parl_lite.fast.networks import Blocks, Policies, live, pack, take
 from parl_lite.worlds.rollout import Work
 from parl_lite.worlds.search import SearchSettings, policy, stage
 from parl_lite.worlds.search.stage import Action, State, View
@@ -53,7 +53,6 @@ class Outcomes(NamedTuple):
 
 
 Rules = Callable[[SearchSettings, Tasks, State, View, Action], tuple[State, View, Work]]
-Record = TypeVar("Record", Blocks, Tokens)
 
 
 def rules(
@@ -99,9 +98,8 @@ def play(
             episode, tasks = take(episode, going), {name: take(x, going) for name, x in tasks.items()}
             state, view = State(*(take(x, going) for x in state)), View(*(take(x, going) for x in view))
 
-    tokens = [_joined(Tokens, table) for table in zip(*actor.chosen, strict=True)]
     outcomes = Outcomes(main_steps, sub_steps, started, finished, stage.item_f1(everything, last))
-    return Decisions(_joined(Blocks, actor.seen), actor.items, tokens), outcomes, last.clock
+    return actor.decisions(), outcomes, last.clock
 
 
 class Actor:
@@ -110,7 +108,7 @@ class Actor:
     def __init__(self, policies: Policies, tasks: Tasks, group_size: int) -> None:
         self.policies, self.group_size, runs = policies, group_size, policies.runs
         self.episodes_each = len(tasks["hint"]) * group_size // runs
-        self.seen: list[Blocks] = []
+        self.seen: list[tuple[Tensor, Tensor]] = []  # the stage network's inputs, and the run of each
         self.chosen: list[tuple[Tokens, Tokens, Tokens]] = []
 
         # A case is an item that waits, which one in the first layer never does, or an item that is ready.
@@ -125,18 +123,35 @@ class Actor:
         """`episode` and `step` number the B episodes that are in `view`, and `noise` is (B, 2 + I)."""
         features = policy.stage_features(self.policies.template.settings, view)
         alike = 1 if self.seen else self.group_size  # in the first stage, a group's episodes are the same
-        blocks, row = pack(features[::alike], episode[::alike] // self.episodes_each, self.policies.runs)
-        row = row[:, None].expand(-1, alike).flatten()
+        features, run = features[::alike], episode[::alike] // self.episodes_each
+        blocks, place = pack(features, run, self.policies.runs)
+        seen = torch.arange(len(episode), device=episode.device) // alike
+        row = take(place, seen)
         mode_table, share_table = self.policies.stage_tables(blocks)
         mode = _sample(_edges(mode_table), row, noise[:, 0])
         share = _sample(_edges(share_table), row, noise[:, 1])
         delegate = view.active & (mode == 1)
         specialist, items = self._hand_out(episode, step, view, delegate, noise[:, 2:])
 
-        row = row + BLOCK * sum(len(earlier.run) for earlier in self.seen)
-        self.seen.append(blocks)
-        self.chosen.append((Tokens(step, row, mode, view.active), Tokens(step, row, share, delegate), items))
+        seen = seen + sum(len(earlier) for earlier, _ in self.seen)
+        self.seen.append((features, run))
+        self.chosen.append(
+            (Tokens(step, seen, mode, view.active), Tokens(step, seen, share, delegate), items)
+        )
         return Action(delegate, share + 1, specialist)
+
+    def decisions(self) -> Decisions:
+        """With the inputs of all stages packed again together, which leaves fewer blocks half empty."""
+        features, run = map(torch.cat, zip(*self.seen, strict=True))
+        order = run.argsort(stable=True)
+        stages, place = pack(take(features, order), take(run, order), self.policies.runs)
+        row = torch.empty_like(place).index_copy_(0, order, place)
+        modes, shares, items = (
+            Tokens(*map(torch.cat, zip(*table, strict=True))) for table in zip(*self.chosen, strict=True)
+        )
+        return Decisions(
+            stages, self.items, [*(x._replace(row=take(row, x.row)) for x in (modes, shares)), items]
+        )
 
     def _hand_out(
         self, episode: Tensor, step: Tensor, view: View, delegate: Tensor, noise: Tensor
@@ -161,7 +176,3 @@ def _sample(edges: Tensor, row: Tensor, uniform: Tensor) -> Tensor:
     """The choice that `choices.sample` makes: the number of edges that the noise has passed."""
     passed = [take(edge, row).le_(uniform) for edge in edges]
     return sum(passed[1:], passed[0]).long()
-
-
-def _joined(kind: type[Record], stages: Iterable[Record]) -> Record:
-    return kind(*map(torch.cat, zip(*stages, strict=True)))
