@@ -169,7 +169,8 @@ def check_members(world: Any, name: str) -> None:
     kinds |= {"families": list | tuple, "scored_extras": list | tuple, "defaults": dict, "prefers_gpu": bool}
     for members in (getattr(world, "__dict__", {}), *map(vars, type(world).__mro__)):
         for member in members:
-            nearest = difflib.get_close_matches(member.lower(), kinds, n=1, cutoff=0.82)
+            spelling = "families" if member == "family" else member.lower()
+            nearest = difflib.get_close_matches(spelling, kinds, n=1, cutoff=0.82)
             # Beside the real one it is a helper, and of another kind it is something else.
             if not nearest or nearest[0] in members or member.startswith("_"):
                 continue

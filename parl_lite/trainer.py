@@ -58,8 +58,9 @@ class Trainer:
         with seeded(self.seed, self.updates + 1):
             episodes = self.play(self.world.draw_tasks(self.tasks, False))
             rewards = self.reward(episodes, self.progress).detach().float()
+            # (T, tasks, group_size), where T is 1 unless the reward has a value for each stage
             returns = rewards_to_go(rewards).reshape(-1, self.tasks, self.group_size)
-            advantages = episodes.per_decision(self.advantages(returns).flatten(1))
+            advantages = episodes.per_decision(self.advantages(returns).flatten(1))  # (B, D)
             mask, tied = episodes.mask.bool(), tied_groups(returns)
             if self.drop_ties:
                 mask = mask & ~episodes.per_decision(tied.repeat_interleave(self.group_size, 1))

@@ -71,7 +71,7 @@ def show(
     from parl_lite.viz.style import save
 
     run = load(folder)
-    plan, policy = run.placed(from_pairs(pairs or []))
+    plan, policy = run.in_world(from_pairs(pairs or []))
     world, options, count = plan.world, WorldOptions.of(plan.world), plan.settings.eval_tasks
     if not 0 <= task < count:
         raise ValueError(f"--task must be from 0 to {count - 1}, since the run has {count} held-out tasks")

@@ -77,12 +77,7 @@ def sweep(
 
         shared, typed = _settings(config, pairs, world=world, reward=reward, seed=seed, device=device)
         points, arms = settings.from_grid(grid or []), shared.pop("arms", {})
-        for name, own in arms.items() if isinstance(arms, dict) else ():
-            for key in (
-                own.keys() & {*typed, *points, *["preset"] * bool(preset)} if isinstance(own, dict) else ()
-            ):
-                print(printable(f"The command line overrides {key} in the arm {name}."), file=sys.stderr)
-                del own[key]
+        _override(arms, [*typed, *points, *(["preset"] if preset else [])])
         result = sweeps.sweep(
             out,
             presets=preset or (),
@@ -128,6 +123,14 @@ def _settings(config: Path | None, pairs: list[str] | None, **options: Any) -> t
 
     chosen = {name: value for name, value in options.items() if value is not None}
     return from_file(config) if config else {}, chosen | from_pairs(pairs or [])
+
+
+def _override(arms: Any, keys: list[str]) -> None:
+    """The command line wins over the file's arms too. The sweep refuses arms that are not tables."""
+    for name, own in arms.items() if isinstance(arms, dict) else ():
+        for key in keys:
+            if isinstance(own, dict) and own.pop(key, None) is not None:
+                print(printable(f"The command line overrides {key} in the arm {name}."), file=sys.stderr)
 
 
 def report_failures(failures: dict[str, str]) -> None:

@@ -78,7 +78,7 @@ def _baselines(runs: Sequence[Run]) -> dict[str, list[Scores]]:
 
 
 def gather(folders: Sequence[Path]) -> Arms:
-    """The finished runs of run, sweep and reproduction folders. Runs that differ only in seed are one arm."""
+    """The finished runs in these folders. Those of one name that differ only in seed are one arm."""
     groups: list[tuple[dict[str, Any], Path, dict[int, Run]]] = []
     seen = set()
     for folder in folders:
@@ -86,8 +86,7 @@ def gather(folders: Sequence[Path]) -> Arms:
         for run in _runs_in(folder):
             if (place := Path(str(run.folder)).resolve()) not in seen:
                 seen.add(place)
-                hashes = (read_record(place / CONFIG) or {}).get("sha256", {})
-                key = identity(run.config, hashes) | {"seed": None, "label": run.label}
+                key = _identity(run) | {"label": run.label}
                 found.setdefault(repr(key), (key, {}))[1][run.config["seed"]] = run
         for key, runs in found.values():
             # The same seed twice is a repeat, perhaps after an edit to the package, and no new evidence.
@@ -123,6 +122,12 @@ def _runs_in(folder: Path) -> list[Run]:
     return [load(folder)]
 
 
+def _identity(run: Run) -> dict[str, Any]:
+    """Its settings and its files' hashes, but for the seed."""
+    stored = read_record(Path(str(run.folder), CONFIG)) or {}
+    return identity(run.config, stored.get("sha256", {})) | {"seed": None}
+
+
 def _condition(config: dict[str, Any]) -> str:
     return repr(config | {"seed": None, "device": None})
 
@@ -143,16 +148,14 @@ def differences(arms: Arms) -> dict[str, dict[int, Scores]]:
 def summary(arms: Arms) -> dict[str, Any]:
     """All that `report` says, ready for JSON."""
     reference = next(iter(arms))
-    configs = {
-        name: next(iter(runs.values())).config | {"seed": 0, "device": 0} for name, runs in arms.items()
-    }
+    configs = {name: _identity(next(iter(runs.values()))) for name, runs in arms.items()}
     return {
         "arms": [
             {"arm": name, "seeds": list(runs)} | _estimates([run.eval for run in runs.values()])
             for name, runs in arms.items()
         ],
         "differences": [
-            {"arm": name, "less": reference, "seeds": list(pairs)}
+            {"arm": name, "minus": reference, "seeds": list(pairs)}
             | {"differs_in": varied([configs[reference], configs[name]])}
             | _estimates(list(pairs.values()))
             for name, pairs in differences(arms).items()
@@ -167,12 +170,12 @@ def report(arms: Arms) -> str:
         how = (
             "on one seed, so with no interval" if seeds == "1" else f"mean ± 95% interval over {seeds} seeds"
         )
-        title = f"Each less {printable(next(iter(arms)))}, paired by seed: {how}"
+        title = f"Each minus {printable(next(iter(arms)))}, paired by seed: {how}"
         lines += ["", title, table_of(paired, sign="+"), ""]
     for x in summary(arms)["differences"]:
         unpaired = "" if x["seeds"] else ", and shares no seed with it, so it has no paired difference"
-        settings = ", ".join(x["differs_in"]) or "no setting"
-        lines.append(printable(f"{x['arm']} differs from {x['less']} in {settings}{unpaired}."))
+        settings = ", ".join(x["differs_in"]).replace("the SHA-256 of ", "") or "no setting"
+        lines.append(printable(f"{x['arm']} differs from {x['minus']} in {settings}{unpaired}."))
     return "\n".join(lines)
 
 
@@ -183,7 +186,7 @@ def figure(arms: Arms) -> Any:
 
     panels = {"held-out F1": {name: [run.eval["f1"] for run in x.values()] for name, x in arms.items()}}
     if paired := {name: [y["f1"] for y in x.values()] for name, x in differences(arms).items() if x}:
-        panels[f"F1 less that of {next(iter(arms))}, on the same seed"] = paired
+        panels[f"F1 minus that of {next(iter(arms))}, on the same seed"] = paired
     heights = [0.3 + 0.36 * len(rows) for rows in panels.values()]
     drawing = Figure(5.2 + 0.075 * max(map(len, arms)), 0.3 + sum(heights) + 0.7 * len(panels))
     drawing.suptitle("Each seed, and the mean with its 95% interval", fontsize=10)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,19 +10,17 @@ from typing import Any, Self
 
 import torch
 
-from parl_lite.episodes import World, WorldOptions, check_members
+from parl_lite.episodes import Episodes, Reward, World, WorldOptions, check_members
 from parl_lite.experiments.devices import choose_device
 from parl_lite.experiments.folder import refuse_changes
-from parl_lite.experiments.plugins import Plugin, as_json, worlds_with_setting
+from parl_lite.experiments.plugins import Plugin, worlds_with_setting
 from parl_lite.experiments.rivals import OTHER_REWARDS, penalised
 from parl_lite.experiments.settings import LAMBDAS, PRESETS, REWARDS, Settings, names_a_file, validate
 from parl_lite.loss import advantages_kernel, narrowed
 from parl_lite.other_rewards import dler_advantages
 from parl_lite.rewards import ConvexReward, StagedReward
 from parl_lite.schedules import Linear
-from parl_lite.seeding import seeded
 from parl_lite.support.errors import unknown
-from parl_lite.support.files import sha256
 from parl_lite.trainer import Trainer
 
 TAKEN = (*Settings.model_fields, "world", "reward", "arms", "out", "resume", "progress")
@@ -54,23 +53,14 @@ class Plan:
 
     @cached_property
     def world(self) -> World:
-        world = self.world_plugin.load()
-        if inspect.isclass(world) or inspect.isfunction(world):
-            with seeded(0, 0):  # subagents with random weights must be the same in every run
-                world = world(**self.world_plugin.arguments)
-        return world
+        return self.world_plugin.build()
 
     @cached_property
     def reward(self) -> Any:
-        plugin = self.reward_plugin
-        if isinstance(plugin, str):
-            other = OTHER_REWARDS.get(plugin)
-            return partial(other, self.settings) if other else REWARDS[plugin](self.settings)
-        reward = plugin.load()
-        if inspect.isclass(reward):
-            with seeded(0, 0):
-                return reward(**plugin.arguments)
-        return partial(reward, **plugin.arguments) if plugin.arguments else reward
+        if isinstance(self.reward_plugin, Plugin):
+            return self.reward_plugin.build()
+        other = OTHER_REWARDS.get(self.reward_plugin)
+        return partial(other, self.settings) if other else REWARDS[self.reward_plugin](self.settings)
 
     @cached_property
     def device(self) -> torch.device:
@@ -83,8 +73,10 @@ class Plan:
 
     def trainer(self, **changes: Any) -> Trainer:
         x, reward = self.settings, self.reward
-        if isinstance(reward, StagedReward | ConvexReward) and type(reward) in (StagedReward, ConvexReward):
+        if type(reward) in (StagedReward, ConvexReward):
             reward = reward.kernel  # without the checks, which would make a GPU wait
+        elif isinstance(self.reward_plugin, Plugin):
+            reward = partial(_on_a_copy, reward)
         dler = x.advantages == "dler"
         parts: dict[str, Any] = {
             "world": self.world,
@@ -100,6 +92,13 @@ class Plan:
         return Trainer(**numbers | parts | changes)
 
 
+def _on_a_copy(reward: Reward, episodes: Episodes, progress: float) -> torch.Tensor:
+    """A user's `r = episodes.performance; r -= cost` must not change what is logged or learnt from."""
+    episodes = copy(episodes)
+    vars(episodes).update({n: x.clone() for n, x in vars(episodes).items() if isinstance(x, torch.Tensor)})
+    return reward(episodes, progress)
+
+
 def _entropy_weight(settings: Settings, progress: float) -> float:
     fading = settings.entropy_anneal
     return settings.entropy * float(Linear(fading)(progress) if fading else 1)
@@ -111,58 +110,53 @@ def make_plan(overrides: Mapping[str, Any], base: Mapping[str, Any] | None = Non
     `base` is settings that the user did not just type, such as a stored run's. Those that do not apply are
     dropped without a word.
     """
-    chosen = {**(base or {}), **overrides}
-    world = Plugin.find("world", chosen.get("world", "search"))
-    if taken := [name for name in world.defaults if name in TAKEN]:
-        raise ValueError(f"the world {world.name} has a setting named {taken[0]}, which is taken")
-    world_defaults = WorldOptions.of(world.load()).defaults
-    preset = str(chosen.get("preset", world_defaults.get("preset")) or "parl")
+    asked = {**(base or {}), **overrides}
+    world_plugin, world = _find_world(asked)
+    defaults = WorldOptions.of(world).defaults
+    preset = str(asked.get("preset", defaults.get("preset")) or "parl")
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    values = {"reward": "staged", **world_defaults, **PRESETS[preset].defaults, **chosen, "preset": preset}
+    values = {"reward": "staged", **defaults, **PRESETS[preset].defaults, **asked, "preset": preset}
+    values["device"] = str(values.get("device", "auto"))
 
-    reward, keys = _find_reward(values["reward"]), {}
+    # For each argument of the two, the key of its setting.
+    world_keys, reward_keys = {name: name for name in world_plugin.defaults}, {}
+    reward = _find_reward(values["reward"])
     if isinstance(reward, Plugin):
-        keys = {x: f"reward.{x}" if x in (*TAKEN, *world.defaults) else x for x in reward.defaults}
-        overrides = _unambiguous(overrides, keys, base or {})
-        values |= {key: overrides[key] for key in keys.values() if key in overrides}
-        reward = reward.configured({name: values[key] for name, key in keys.items() if key in values})
-    known = ["world", "reward", *Settings.model_fields, *world.defaults, *keys.values()]
-    _refuse_unknown([*world_defaults, *overrides], known)
+        reward_keys = {x: f"reward.{x}" if x in (*TAKEN, *world_keys) else x for x in reward.defaults}
+        overrides = _unambiguous(overrides, reward_keys, base or {})
+        values |= {key: overrides[key] for key in reward_keys.values() if key in overrides}
+        reward = reward.configured({name: values[key] for name, key in reward_keys.items() if key in values})
+    known = ["world", "reward", *Settings.model_fields, *world_keys, *reward_keys.values()]
+    _refuse_unknown([*defaults, *overrides], known)
 
     off, why = _switched_off(preset, reward)
-    shared = {**values, "device": str(values.get("device", "auto"))}
-    settings = validate(Settings, shared).model_copy(update=dict.fromkeys(off, 0.0))
+    settings = validate(Settings, values).model_copy(update=dict.fromkeys(off, 0.0))
     notes = [f"{name} is switched off {why}." for name in off if overrides.get(name)]
-    if settings.bonus_scale != 1 and reward not in list(OTHER_REWARDS) and "bonus_scale" not in keys:
+    if overrides.get("bonus_scale", 1) != 1 and reward not in list(OTHER_REWARDS):
         notes.append(f"bonus_scale does not apply to the reward {getattr(reward, 'name', reward)}.")
 
-    world = world.configured(values)
-    own: dict[str, Any] = {"reward": reward}
-    hashes: dict[str, str] = {}
-    objects = []
-    for plugin, key_of in ((world, {x: x for x in world.defaults}), (reward, keys)):
-        if isinstance(plugin, Plugin):
-            arguments = {key_of[name]: x for name, x in (plugin.defaults | plugin.arguments).items()}
-            own |= {plugin.kind: plugin.name} | arguments
-            files = {key: x for key, x in arguments.items() if isinstance(x, Path) and not x.is_dir()}
-            hashes |= plugin.sha256 | {key: sha256(x) for key, x in files.items()}
-            objects += [plugin.kind] * (not isinstance(plugin.source, str))
-            objects += [
-                key_of[x] for x in plugin.arguments if key_of[x] in chosen and not plugin.survives_json(x)
-            ]
-    return _checked(Plan(settings, world, reward, as_json(own), hashes, objects, notes))
-
-
-def _checked(plan: Plan) -> Plan:
-    """Build its parts, so that a fault in one shows before any folder is made."""
-    check_members(plan.world, plan.config["world"])
+    own, hashes, objects = world_plugin.describe(world_keys, asked)
+    more = reward.describe(reward_keys, asked) if isinstance(reward, Plugin) else ({"reward": reward}, {}, [])
+    plan = Plan(settings, world_plugin, reward, own | more[0], hashes | more[1], objects + more[2], notes)
+    vars(plan)["world"] = world  # which may be slow to build again
     try:
         inspect.signature(plan.reward).bind("episodes", "progress")
     except TypeError as error:
         raise ValueError(f"the reward {plan.config['reward']} must take (episodes, progress)") from error
-    assert plan.device
+    _ = plan.device  # one that is missing must fail before there is a folder
     return plan
+
+
+def _find_world(asked: Mapping[str, Any]) -> tuple[Plugin, World]:
+    plugin = Plugin.find("world", asked.get("world", "search"))
+    if taken := [name for name in plugin.defaults if name in TAKEN]:
+        raise ValueError(f"the world {plugin.name} has a setting named {taken[0]}, which is taken")
+    of_its_class = WorldOptions.of(plugin.load()).defaults
+    plugin = plugin.configured({**(of_its_class if isinstance(of_its_class, Mapping) else {}), **asked})
+    world = plugin.build()
+    check_members(world, plugin.name)
+    return plugin, world
 
 
 def _find_reward(source: Any) -> Plugin | str:
@@ -177,7 +171,7 @@ def _find_reward(source: Any) -> Plugin | str:
 
 
 def reward_settings(source: Any) -> set[str]:
-    """The keys that can set this reward's arguments, and nothing else."""
+    """The keys that can set this reward's arguments, other than those of the shared settings."""
     reward = _find_reward(source)
     names = reward.defaults if isinstance(reward, Plugin) else {}
     return {f"reward.{name}" for name in names} | (set(names) - set(TAKEN))
@@ -190,6 +184,8 @@ def _unambiguous(
     overrides = dict(overrides)
     for name, key in keys.items():
         if (long := f"reward.{name}") in overrides:
+            if key == name and name in overrides:
+                raise ValueError(f"{name} and {long} are the same setting: use one of the two names")
             overrides[key] = overrides.pop(long)
         elif name in overrides and name in OF_OUR_REWARDS:
             overrides[key] = overrides.pop(name)

@@ -3,9 +3,9 @@
 import dataclasses
 import inspect
 import pickle
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -64,6 +64,14 @@ class Plugin:
             raise unknown(f"name in {Path(file).name}", name, own)
         return getattr(module, name)
 
+    def build(self) -> Any:
+        """The world or the reward, with its arguments."""
+        target = self.load()
+        if inspect.isclass(target) or (self.kind == "world" and inspect.isfunction(target)):
+            with seeded(0, 0):  # subagents with random weights must be the same in every run
+                return target(**self.arguments)
+        return partial(target, **self.arguments) if self.arguments else target
+
     @property
     def defaults(self) -> dict[str, Any]:
         """Of each of its settings."""
@@ -86,7 +94,21 @@ class Plugin:
         }
         return replace(self, arguments={name: x for name, x in checked.items() if x is not defaults[name]})
 
-    def survives_json(self, name: str) -> bool:
+    def describe(
+        self, keys: Mapping[str, str], asked: Container[str]
+    ) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+        """For a run's record: its name and settings, its files' hashes, and what JSON cannot bring back.
+
+        `keys` has the key of each argument's setting.
+        """
+        values = {keys[name]: x for name, x in (self.defaults | self.arguments).items()}
+        paths = {keys[name]: x for name, x in self.arguments.items() if isinstance(x, Path)}
+        files = {key: sha256(path) for key, path in paths.items() if not path.is_dir()}
+        objects = [] if isinstance(self.source, str) else [self.kind]
+        objects += [keys[x] for x in self.arguments if keys[x] in asked and not self._survives_json(x)]
+        return as_json({self.kind: self.name} | values), self.sha256 | files, objects
+
+    def _survives_json(self, name: str) -> bool:
         """Whether a resumed run would get this argument back as it is."""
         try:
             again = (self.defaults | self.configured(as_json(self.arguments)).arguments)[name]

@@ -29,6 +29,7 @@ from parl_lite.experiments.folder import (
     recorded,
 )
 from parl_lite.experiments.plan import Plan, label, make_plan, resumed_plan
+from parl_lite.experiments.plugins import Plugin
 from parl_lite.experiments.settings import Settings
 from parl_lite.experiments.training import Row, Training, prepare, set_up
 from parl_lite.seeding import seeded, threads
@@ -64,23 +65,24 @@ class Run:
     @property
     def world(self) -> World:
         """The world that it was trained in."""
-        return self._opened()[0].world
+        return self._own_world()[0].world
 
     @property
     def policy(self) -> nn.Module:
         """The trained orchestrator. From a folder, it is on the CPU."""
-        return self._opened()[1]
+        return self._own_world()[1]
 
     def evaluate(self, **settings: Any) -> Scores:
         """Score the trained policy again, as `eval` was scored.
 
-        `settings` are the world's, `world` itself, `eval_tasks`, `device` or `threads`. The changed world
-        draws the tasks and builds the policy, which is then given the trained weights.
+        `settings` are the world's, `eval_tasks`, `device`, `threads`, or another `world`, which comes with
+        its own defaults. The changed world draws the tasks and builds the policy, which is then given the
+        trained weights.
         """
-        plan, policy = self.placed(settings)
+        plan, policy = self.in_world(settings)
         return _score(plan, partial(plan.world.rollout, policy))
 
-    def placed(self, settings: Mapping[str, Any]) -> tuple[Plan, nn.Module]:
+    def in_world(self, settings: Mapping[str, Any]) -> tuple[Plan, nn.Module]:
         """The plan of the run's world with these settings, and the trained policy in it.
 
         :meta private:
@@ -104,14 +106,16 @@ class Run:
             raise ValueError(f"this world's policy has a weight that the run never trained: {min(untrained)}")
         return plan, policy
 
-    def _opened(self) -> tuple[Plan, nn.Module]:
-        self._trained = self._trained or self.placed({"device": "cpu"})
+    def _own_world(self) -> tuple[Plan, nn.Module]:
+        self._trained = self._trained or self.in_world({"device": "cpu"})
         return self._trained
 
     def _plan(self, settings: Mapping[str, Any]) -> Plan:
         """The reward plays no part in evaluation, so its file may have changed or gone."""
         device = "cpu" if self.config["device"] == "cpu" else "auto"
         base = self.config | {"reward": "staged", "device": device}
+        if "world" in settings and _class_name(settings["world"]) != _class_name(self.config["world"]):
+            return make_plan(settings, {key: x for key, x in base.items() if key in Settings.model_fields})
         if self._trained:
             plugin = self._trained[0].world_plugin
             return make_plan(settings, base | {"world": plugin.source} | plugin.arguments)
@@ -148,6 +152,10 @@ class Run:
         return f"<Run {self.label}, seed {self.config['seed']}: F1 {self.eval['f1']:.3f}>"
 
 
+def _class_name(world: Any) -> str:
+    return Plugin("world", world).name.rpartition(":")[2]
+
+
 def train(
     world: Any = None,
     *,
@@ -178,14 +186,14 @@ def train_with(settings: Mapping[str, Any], out: Path | None, *, resume: bool, p
         for note in plan.notes + [f"{out} holds no run yet, so this one starts from the beginning."] * resume:
             print(note, file=sys.stderr)
     announce(plan.settings.device, [plan.device], always=progress)
-    with opened(plan, out, resume, show=progress) as training:
+    with open_training(plan, out, resume, show=progress) as training:
         with progress_bar(f"training {label(plan.config)}", plan.settings.steps, progress) as report:
             training.finish(report)
         return conclude(training, progress=progress)
 
 
 @contextmanager
-def opened(plan: Plan, folder: Path | None, resume: bool, **options: bool) -> Iterator[Training]:
+def open_training(plan: Plan, folder: Path | None, resume: bool, **options: bool) -> Iterator[Training]:
     """A run, ready for its next update. No other process can use its folder meanwhile."""
     if folder is None:
         yield Training(plan, *set_up(plan, **options))

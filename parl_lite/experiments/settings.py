@@ -157,7 +157,11 @@ def from_file(path: Path) -> dict[str, Any]:
     settings = read_toml(path)
     arms = settings.get("arms")
     for table in (settings, *(arms.values() if isinstance(arms, dict) else ())):
-        for key, value in table.items() if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            continue
+        if isinstance(table.get("reward"), dict):  # which is how TOML reads reward.NAME = VALUE
+            table |= {f"reward.{name}": value for name, value in table.pop("reward").items()}
+        for key, value in table.items():
             code = key in ("world", "reward") and names_a_file(value)
             if code or (key == "data" and isinstance(value, str)):
                 table[key] = str(path.parent / Path(value).expanduser())

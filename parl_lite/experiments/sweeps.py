@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -117,17 +118,18 @@ class Design(NamedTuple):
         arms: dict[str, Arm] = {}
         notes = []
         for name, point, settings in asked:
-            settings = _without(settings, foreign(settings.get("reward")))
-            plan = make_plan(settings)
+            # A setting for all the arms may be meant for another arm's reward.
+            optional = foreign(settings.get("reward")) - self.named.get(name, {}).keys()
+            base = {key: settings[key] for key in optional if key in settings}
+            plan = make_plan(_without(settings, optional), base)
             if len(self.presets) > 1 and plan.config["reward"] not in REWARDS:
-                plan = make_plan(_without(settings, {"preset"}))
+                plan = make_plan(_without(settings, {"preset", *optional}), base)
                 notes.append(f"Presets do not apply to the reward {label(plan.config)}, so it is run once.")
             if plan.objects:
                 advice = "give plain values, and name code as FILE.py:NAME"
                 raise ValueError(f"{plan.objects[0]} cannot be sent to a sweep's processes: {advice}")
-            point = as_json(
-                ({} if name is None else {"arm": name}) | {x: point[x] for x in point if x in settings}
-            )
+            point = _without(point, optional - plan.config.keys())
+            point = as_json(point if name is None else {"arm": name} | point)
             arms.setdefault(repr((point, plan.config)), Arm(point, plan))
             notes += plan.notes
         for note in dict.fromkeys(notes):
@@ -139,7 +141,11 @@ class Design(NamedTuple):
         records, points = stored["arms"], [arm["point"] for arm in stored["arms"]]
         grid = {key: _distinct(x[key] for x in points if key in x) for point in points for key in point}
         presets = _distinct(x["config"]["preset"] for x in records if x["config"]["reward"] in REWARDS)
-        refuse_changes(folder, {"seeds": stored["seeds"]}, {"seeds": self.seeds})
+        if self.seeds != stored["seeds"]:
+            advice = "for more, sweep from a later --seed into a new folder, and compare takes both"
+            raise ValueError(
+                f"cannot resume {folder}: seeds was {stored['seeds']}, not {self.seeds}; {advice}"
+            )
         for what, before, now in (
             ("the list of arms", grid.pop("arm", []), list(self.named)),
             ("the list of presets", presets or list(self.presets), list(self.presets)),
@@ -150,7 +156,9 @@ class Design(NamedTuple):
         arms, foreign = [], _foreign_settings([x["config"]["reward"] for x in records])
         for record, point in zip(records, points, strict=True):
             again = self._settings_of(point.get("arm"), self.presets[0] if len(self.presets) == 1 else None)
-            fixed = {*grid, *foreign(record["config"]["reward"]), *["preset"] * (len(self.presets) > 1)}
+            fixed = {*grid, *(foreign(record["config"]["reward"]) - record["config"].keys())}
+            if len(self.presets) > 1:
+                fixed.add("preset")
             arms.append(Arm(point, resumed_plan(folder, record, _without(again, fixed))))
         return arms
 
@@ -268,15 +276,19 @@ def _run_folders(out: Path, record: dict[str, Any]) -> dict[Path, tuple[int, int
 
 
 def labels(arms: Sequence[Values]) -> list[str]:
-    """From their records: each arm's name and place in the grid, with no reward where the name says which."""
-    names = [name for name, _ in {(label(x["config"]), x["config"]["reward"]) for x in arms}]
-    kinds = [name for name, _ in {(x["point"].get("arm"), label(x["config"])) for x in arms}]
+    """From their records: each arm's own name or else its preset's, and its place in the grid."""
+    rewards, presets = defaultdict(set), defaultdict(set)  # those that go by each name
+    for arm in arms:
+        rewards[label(arm["config"])].add(arm["config"]["reward"])
+        presets[arm["point"].get("arm")].add(label(arm["config"]))
 
     def of(config: Values, point: Values) -> str:
-        own, name = point.get("arm"), label(config)
-        words = [own] if own and kinds.count(own) == 1 else [own, name] if own else [name]
-        said = name in words and config["reward"] not in REWARDS and names.count(name) == 1
-        place = _without(point, {"arm", "reward"} if said else {"arm"})
+        name, preset = point.get("arm"), label(config)
+        words, place = [name] if name else [], _without(point, {"arm"})
+        if not name or len(presets[name]) > 1:
+            words.append(preset)
+            if config["reward"] not in REWARDS and len(rewards[preset]) == 1:  # that has named the reward
+                place.pop("reward", None)
         return " ".join([*words, *(f"{key}={x}" for key, x in place.items())])
 
     return [of(arm["config"], arm["point"]) for arm in arms]

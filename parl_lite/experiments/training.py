@@ -153,7 +153,7 @@ def check_one_batch(trainer: Trainer) -> None:
         raise ValueError('a world that names families must give each task a "family"')
 
     episodes = trainer.play(tasks)
-    _check_episodes(episodes, count, "rollout")
+    _check_episodes(episodes, count, "rollout", options)
 
     rewards, by_stage = trainer.reward(episodes, 0.0), (*episodes.main_steps.shape,)
     if not isinstance(rewards, Tensor) or rewards.shape not in ((count,), by_stage):
@@ -176,13 +176,17 @@ def check_one_batch(trainer: Trainer) -> None:
     for name, play in baselines.items():
         with torch.no_grad():
             played = play({key: x.to(trainer.device) for key, x in tasks.items()})
-        _check_episodes(played, trainer.tasks, f"the baseline {name}")
+        _check_episodes(played, trainer.tasks, f"the baseline {name}", options)
 
 
-def _check_episodes(episodes: Any, count: int, source: str) -> None:
+def _check_episodes(episodes: Any, count: int, source: str, options: WorldOptions) -> None:
     if not isinstance(episodes, Episodes) or len(episodes.mask) != count:
         raise ValueError(f"{source} must return Episodes with a row for each of its {count} tasks")
     episodes.check()
+    for name in options.scored_extras:
+        if not isinstance(extra := episodes.extras.get(name), Tensor) or extra.shape != (count,):
+            wanted = f"{source} must give the scored extra {name} a number for each episode"
+            raise ValueError(f"{wanted}, not {_describe(extra)}")
 
 
 def _describe(value: Any) -> str:

@@ -20,7 +20,8 @@ import torch
 from parl_lite.evaluation import Scores
 from parl_lite.experiments.folder import CONFIG, read_record
 from parl_lite.experiments.plan import Plan, check_unchanged
-from parl_lite.experiments.run import conclude, opened
+from parl_lite.experiments.plugins import Plugin
+from parl_lite.experiments.run import conclude, open_training
 from parl_lite.experiments.training import Training
 from parl_lite.experiments.usercode import blame
 from parl_lite.fast.backends import WORTH_IT, missing_compiler
@@ -177,11 +178,14 @@ def train_batch(
     batch: Batch,
     report: Report = lambda done: None,
     compiled: Collection[Hashable] = (),
-    together: bool = True,
+    batched: bool = True,
 ) -> Result:
-    """Start or resume a run in each folder. One run's failure does not cost the others."""
+    """Start or resume a run in each folder. One run's failure does not cost the others.
+
+    If a cohort fails, each of its runs is tried in a cohort of its own. If that fails, it gets the trainer.
+    """
     result = Result(dict.fromkeys(batch), [])
-    again: dict[Any, tuple[Exception, bool]] = {}
+    failed: list[tuple[list[Training], Exception]] = []
     with ExitStack() as folders:
         runs: list[Training] = []
         for folder, plan in batch.items():
@@ -189,40 +193,41 @@ def train_batch(
                 if stored := read_record(folder / CONFIG):
                     check_unchanged(folder, stored, plan)
                 # The sweep has checked each arm, so only a user's code might still fail on one seed.
-                check = not (isinstance(plan.reward_plugin, str) and cohort_size(plan))
-                runs.append(folders.enter_context(opened(plan, folder, resume=True, check=check)))
+                check = isinstance(plan.reward_plugin, Plugin) or not cohort_size(plan)
+                runs.append(folders.enter_context(open_training(plan, folder, resume=True, check=check)))
 
         def count(_: int) -> None:
             report(sum(run.trainer.progress for run in runs))
 
         cohorts = defaultdict(list)
         for run in runs:
-            cohorts[run.trainer.updates if together and cohort_size(run.plan) else None].append(run)
-        for start, cohort in cohorts.items():
+            if batched and cohort_size(run.plan):
+                cohorts[run.trainer.updates].append(run)
+                continue
+            with _noting_failure(result, run.folder):
+                run.finish(count)
+                conclude(run)
+        for cohort in cohorts.values():
             try:
-                if start is not None:
-                    _train_cohort(cohort, _kind(cohort[0].plan) in compiled, count)
-            except Exception as error:  # nothing says whose fault it was, so each goes on alone
-                again |= {run.folder: (error, len(cohort) > 1) for run in cohort}
+                _train_cohort(cohort, _kind(cohort[0].plan) in compiled, count)
+            except Exception as error:
+                failed.append((cohort, error))
                 continue
             baselines: dict[int, dict[str, Scores]] = {}  # a cohort's differ only by the number of tasks
             for run in cohort:
                 with _noting_failure(result, run.folder):
-                    run.finish(count)
                     tasks = run.plan.settings.eval_tasks
-                    baselines[tasks] = conclude(
-                        run, baselines.get(tasks) if start is not None else None
-                    ).baselines
+                    baselines[tasks] = conclude(run, baselines.get(tasks)).baselines
 
-    for folder, (cause, in_company) in again.items():
-        alone = train_batch({folder: replace(batch[folder])}, together=in_company)
-        result.errors.update(alone.errors)
-        result.notices.extend(alone.notices)
-        if not in_company and not alone.errors[folder]:
-            why = blame(cause) or first_line(cause)
-            result.notices.append(
-                f"Training with Trainer.update, a run at a time. The batched path is off: {why}."
-            )
+    for cohort, cause in failed:
+        for run in cohort:
+            assert run.folder is not None
+            errors, notices = train_batch({run.folder: replace(run.plan)}, batched=len(cohort) > 1)
+            if len(cohort) == 1 and not errors[run.folder]:
+                why = blame(cause) or first_line(cause)
+                notices = [f"Training with Trainer.update, a run at a time. The batched path is off: {why}."]
+            result.errors.update(errors)
+            result.notices.extend(notices)
     return result
 
 
@@ -237,10 +242,7 @@ def _train_cohort(runs: list[Training], compiled: bool, report: Callable[[int], 
         cohort = Cohort([[run.trainer for run in arm] for arm in arms.values()], compiled)
         while first.updates <= last:
             if first.updates in (start, last) or first.updates % CHECK_EVERY == 0:
-                for why in filter(None, (disagreement(arm[0].trainer) for arm in arms.values())):
-                    for run in runs if first.updates > start else ():  # they may have gone astray already
-                        run.discard()
-                    raise NotTheSame(why)
+                _check([arm[0] for arm in arms.values()], suspects=runs if first.updates > start else [])
             count = min(STRIDE, CHECK_EVERY - first.updates % CHECK_EVERY, max(last - first.updates, 1))
             updates = range(first.updates, first.updates + count)
             taken = [cohort.update() for _ in updates]
@@ -253,6 +255,15 @@ def _train_cohort(runs: list[Training], compiled: bool, report: Callable[[int], 
                     rows = [heading | own for heading, own in zip(headings, statistics, strict=True)]
                     run.record(rows, patience=max(1, len(runs) / CHECKPOINTS_A_SECOND))
             report(first.updates)
+
+
+def _check(runs: list[Training], suspects: list[Training]) -> None:
+    """If the check fails, `suspects` may have gone astray since the last one, and must start again."""
+    for run in runs:
+        if why := disagreement(run.trainer):
+            for suspect in suspects:
+                suspect.discard()
+            raise NotTheSame(why)
 
 
 @contextmanager

@@ -47,6 +47,7 @@ def test_a_reward_may_be_an_object_and_import_its_neighbours(tmp_path):
         ("    def __init__", "    families = ['a']\n    def __init__", '"family"'),
         ("    def __init__", "    defaults = {'lamda_parallel': 1}\n    def __init__", "'lambda_parallel'"),
         ("    def __init__", "    def baselines(self, _): return {'x': len}\n    def __init__", "baseline x"),
+        ("    def __init__", "    scored_extras = ['x']\n    def __init__", "scored extra x"),
         ("def rollout", "def play", "is no world"),
         ("def score", "def rate", "score(episodes)"),
         ("budget: int", "steps: int = 1, budget: int", "setting named steps"),
@@ -118,6 +119,7 @@ def test_a_run_with_a_reward_object_records_no_lambdas_and_does_not_resume(tmp_p
     [
         ("def baseline(self, policy): return {}", "baselines"),
         ("familes = ('a',)", "families"),
+        ("family = ['a']", "families"),
         ("scored_extra = ['a']", "scored_extras"),
         ("def train_baselines(self, policy, train): return {}", "trained_baselines"),
         ("def export_polciy(self, policy, folder): pass", "export_policy"),
@@ -170,6 +172,7 @@ def test_a_rewards_keyword_arguments_are_settings(paid, tmp_path):
     for name, settings, cause in [
         ("flat", {"levle": 2}, "did you mean 'level'"),
         ("flat", {"level": "high"}, "level=high"),
+        ("flat", {"level": 2, "reward.level": 3}, "the same setting"),
         ("Flat", {}, "level needs a value"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -190,6 +193,28 @@ def test_an_argument_that_shares_its_name_is_never_set_by_mistake(paid):
     for name in ("alpha", "budget"):
         with pytest.raises(ValueError, match=f"write reward.{name}"):
             paid("clashing", **{name: 1})
+
+
+def test_a_dotted_key_in_toml_reaches_the_reward(paid, cli, tmp_path, summary):
+    (tmp_path / "a.toml").write_text("reward.alpha = 5\nsteps = 1\neval_tasks = 5")
+    cli("train", tmp_path / "a.toml", "--reward", f"{tmp_path}/mine.py:clashing", "--out", tmp_path / "run")
+    assert summary(tmp_path / "run")["config"]["reward.alpha"] == 5
+
+
+def test_a_reward_that_works_in_place_changes_nothing_else():
+    def in_place(episodes, progress):
+        rewards = episodes.performance
+        rewards -= 0.05 * episodes.subagents
+        return rewards
+
+    apart = train(reward=lambda e, progress: e.performance - 0.05 * e.subagents, steps=2, eval_tasks=5)
+    assert train(reward=in_place, steps=2, eval_tasks=5).metrics == apart.metrics
+
+
+def test_a_world_may_set_its_defaults_as_it_is_built(errands):
+    line = "self.budget, self.reliability = budget, reliability"
+    errands.write_text(errands.read_text().replace(line, f"{line}; self.defaults = {{'steps': budget}}"))
+    assert len(train(f"{errands}:Errands", budget=2, eval_tasks=5).metrics) == 2
 
 
 def test_an_argument_of_the_users_own_class_reaches_a_sweeps_workers(errands, tmp_path):

@@ -247,3 +247,12 @@ def test_a_rewards_setting_leaves_the_other_rewards_of_a_sweep_alone(tmp_path):
     assert [run.label for run in result.runs] == ["parl reward=staged", "f level=2", "f level=3"]
     assert [run.metrics[0]["reward"] for run in result.runs[1:]] == [2, 3]
     assert sweep(tmp_path / "out", resume=True, **options).results.equals(result.results)
+
+
+def test_only_a_setting_that_means_nothing_to_an_arm_is_left_out(tmp_path):
+    (tmp_path / "mine.py").write_text("def f(e, progress, budget=1, level=1): return e.performance")
+    mine = f"{tmp_path}/mine.py:f"
+    arms = Design({"budget": 8, "reward.budget": 6}, {}, (), {"reward": ["staged", mine]}, 1).new_arms()
+    assert [(x.plan.world.budget, x.plan.config.get("reward.budget")) for x in arms] == [(8, None), (8, 6)]
+    with pytest.raises(ValueError, match="unknown setting 'level'"):
+        Design({}, {"a": {"reward": mine}, "forgot its reward": {"level": 2}}, (), {}, 1).new_arms()

@@ -85,6 +85,27 @@ def test_evaluation_needs_the_worlds_file_as_it_was_and_not_the_rewards(errands,
     assert load(run.folder).eval == run.eval
 
 
+def test_another_world_comes_with_its_own_defaults(errands, tmp_path):
+    hard = "\nclass Hard(Errands):\n    def __init__(self, budget=1, reliability=0.2): "
+    hard += "super().__init__(budget, reliability)"
+    errands.write_text(errands.read_text() + hard)
+    run = train(f"{errands}:Errands", out=tmp_path / "run", **SHORT)
+    expected = run.evaluate(budget=1, reliability=0.2)
+    assert (
+        run.evaluate(world=f"{errands}:Hard")
+        == load(run.folder).evaluate(world=f"{errands}:Hard")
+        == expected
+    )
+    assert expected != run.eval
+
+
+def test_compare_tells_of_an_edited_file(errands, tmp_path, cli):
+    for name in ("before", "after"):
+        train(reward=f"{errands}:thrifty", out=tmp_path / name, **SHORT)
+        errands.write_text(errands.read_text() + "\n")
+    assert cli("compare", tmp_path / "before", tmp_path / "after").stdout.endswith("in the reward file.\n")
+
+
 def test_a_world_that_was_an_object_must_be_given_again(tmp_path):
     run = train(SearchWorld(budget=9), out=tmp_path, **SHORT)
     assert run.evaluate(eval_tasks=40) == run.eval
@@ -161,7 +182,7 @@ def test_a_format_1_sweep_opens_whole(released, cli):
     pd.testing.assert_frame_equal(pd.read_csv(released / "sweep/results.csv"), stored)
     for run in runs:
         assert len(run.metrics) == 6 and run.evaluate()["f1"] == pytest.approx(run.eval["f1"], abs=0.01)
-    assert "Each less outcome-only" in cli("compare", released / "sweep").stdout
+    assert "Each minus outcome-only" in cli("compare", released / "sweep").stdout
     assert "choose one of the folders" in cli("evaluate", released / "sweep").stderr
 
 
