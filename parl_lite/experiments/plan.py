@@ -152,7 +152,7 @@ def _find_world(asked: Mapping[str, Any]) -> tuple[Plugin, World]:
     plugin = Plugin.find("world", asked.get("world", "search"))
     if taken := [name for name in plugin.defaults if name in TAKEN]:
         raise ValueError(f"the world {plugin.name} has a setting named {taken[0]}, which is taken")
-    of_its_class = WorldOptions.of(plugin.load()).defaults
+    of_its_class = WorldOptions.of(plugin.target).defaults
     plugin = plugin.configured({**(of_its_class if isinstance(of_its_class, Mapping) else {}), **asked})
     world = plugin.build()
     check_members(world, plugin.name)
@@ -165,7 +165,7 @@ def _find_reward(source: Any) -> Plugin | str:
             raise unknown("reward", source, [*REWARDS, *OTHER_REWARDS])
         return source
     plugin = Plugin.find("reward", source)
-    if not callable(plugin.load()):
+    if not callable(plugin.target):
         raise ValueError(f"the reward {plugin.name} must take (episodes, progress)")
     return plugin
 

@@ -2,17 +2,18 @@
 
 import dataclasses
 import inspect
+import json
 import pickle
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
 import cloudpickle
 from pydantic import Field, create_model
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from parl_lite.experiments.settings import Checked, names_a_file, validate
 from parl_lite.experiments.usercode import run_file
@@ -49,7 +50,8 @@ class Plugin:
         """As a run records it."""
         return self.source if isinstance(self.source, str) else _name(self.source)
 
-    def load(self) -> Any:
+    @cached_property
+    def target(self) -> Any:
         """The class, function or object."""
         if not isinstance(self.source, str):
             return self.source
@@ -66,7 +68,7 @@ class Plugin:
 
     def build(self) -> Any:
         """The world or the reward, with its arguments."""
-        target = self.load()
+        target = self.target
         if inspect.isclass(target) or (self.kind == "world" and inspect.isfunction(target)):
             with seeded(0, 0):  # subagents with random weights must be the same in every run
                 return target(**self.arguments)
@@ -75,7 +77,7 @@ class Plugin:
     @property
     def defaults(self) -> dict[str, Any]:
         """Of each of its settings."""
-        return {name: x.default for name, x in self._model().model_fields.items()}
+        return {name: x.default for name, x in self._model.model_fields.items()}
 
     def configured(self, values: Mapping[str, Any]) -> Self:
         """With checked arguments, in which paths are whole so that a run resumes from anywhere.
@@ -83,7 +85,7 @@ class Plugin:
         A stored run gives back every setting as JSON. What only repeats a default is dropped here, so a
         default that JSON cannot hold, such as a function, comes from the code again.
         """
-        model, defaults = self._model(), self.defaults
+        model, defaults = self._model, self.defaults
         changed = {
             name: values[name]
             for name, x in model.model_fields.items()
@@ -92,7 +94,9 @@ class Plugin:
         checked = {
             n: x.expanduser().resolve() if isinstance(x, Path) else x for n, x in validate(model, changed)
         }
-        return replace(self, arguments={name: x for name, x in checked.items() if x is not defaults[name]})
+        plugin = replace(self, arguments={name: x for name, x in checked.items() if x is not defaults[name]})
+        vars(plugin).update(target=self.target, _model=model)  # a user's file is slow to look at again
+        return plugin
 
     def describe(
         self, keys: Mapping[str, str], asked: Container[str]
@@ -116,8 +120,9 @@ class Plugin:
             return False
         return type(again) is type(self.arguments[name]) and as_json(again) == as_json(self.arguments[name])
 
+    @cached_property
     def _model(self) -> type[Checked]:
-        target = self.load()
+        target = self.target
         built = not inspect.isclass(target) and not inspect.isfunction(target)
         if built:  # an object, which may have no hash for the cache
             return _settings_of.__wrapped__(target, self.kind) if self.kind == "reward" else Checked
@@ -179,11 +184,11 @@ def _settings_of(target: Any, kind: str) -> type[Checked]:
 
 def as_json(value: Any) -> Any:
     """Arrays become lists, and other objects their names in angle brackets."""
-    return to_jsonable_python(
-        value,
-        inf_nan_mode="strings",
-        fallback=lambda x: as_json(x.tolist()) if hasattr(x, "tolist") else f"<{_name(x)}>",
-    )
+
+    def fallback(x: Any) -> Any:
+        return x.tolist() if hasattr(x, "tolist") else f"<{_name(x)}>"
+
+    return json.loads(to_json(value, inf_nan_mode="strings", fallback=fallback))
 
 
 def _name(value: Any) -> str:

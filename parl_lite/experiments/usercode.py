@@ -69,7 +69,7 @@ def blame(error: BaseException) -> str | None:
 def _make_importable(folder: Path, beside: set[Path]) -> None:
     """Let its own files win over any other folder's of the same names, and forget those that were edited."""
     names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in beside}
-    earlier = {name.partition(".")[0] for name, file in _modules() if file in _imported}
+    earlier = {name.partition(".")[0] for name, _ in _modules(*_imported)}
     earlier |= {Path(x).parts[0].removesuffix(".py") for known in _files.values() for x in known.imports}
     names |= {name for name in earlier if (folder / f"{name}.py").exists() or (folder / name).is_dir()}
     rivals = (
@@ -85,10 +85,10 @@ def _make_importable(folder: Path, beside: set[Path]) -> None:
     edited = any(
         file in _imported and not (file.is_file() and _imported[file] == sha256(file)) for file in beside
     )
-    for name, file in _modules():
+    for name, file in _modules(*_imported):
         top = name.partition(".")[0]
         here = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
-        if file in _imported and ((top in names and not here) or (edited and file in beside)):
+        if (top in names and not here) or (edited and file in beside):
             del sys.modules[name]
             if not getattr(sys.modules.get(top), "__file__", None):  # a plain folder
                 sys.modules.pop(top, None)
@@ -128,13 +128,15 @@ def _imported_by(node: ast.AST) -> Iterator[tuple[int, str]]:
                 yield 0, name
 
 
-def _modules() -> list[tuple[str, Path]]:
+def _modules(*places: Path) -> list[tuple[str, Path]]:
+    """Those loaded from these files or folders. They are sifted as text, since there are thousands."""
     files = {name: getattr(x, "__dict__", {}).get("__file__") for name, x in list(sys.modules.items())}
-    return [(name, Path(file)) for name, file in files.items() if isinstance(file, str)]
+    starts = tuple(map(str, places))
+    return [(name, Path(x)) for name, x in files.items() if isinstance(x, str) and x.startswith(starts)]
 
 
 def _loaded(folder: Path) -> set[Path]:
-    return {file for _, file in _modules() if _is_users(file, folder)}
+    return {file for _, file in _modules(folder) if _is_users(file, folder)}
 
 
 def _is_users(file: Path, folder: Path) -> bool:

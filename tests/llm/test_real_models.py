@@ -44,7 +44,7 @@ def test_two_updates_move_the_adapter_and_nothing_else(trained, summary):
     }
     torch.testing.assert_close({name: ours[name] for name in base}, base, rtol=0, atol=0)
     reader = Reader(run.world.reader, torch.device("cpu")).model.state_dict()
-    torch.testing.assert_close(run.world.frozen.model.state_dict(), reader, rtol=0, atol=0)
+    torch.testing.assert_close(run.world.frozen_reader.model.state_dict(), reader, rtol=0, atol=0)
 
 
 def test_the_adapter_runs_under_swarm(trained, endpoint, cli, tmp_path, summary, root):

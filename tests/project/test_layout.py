@@ -36,7 +36,7 @@ def imports(root):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("parl_lite")
             for name in node.names
         }
-        - {"parl_lite"}
+        - {"parl_lite", module}
         for module, path in paths.items()
     }
 

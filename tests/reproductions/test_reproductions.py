@@ -99,7 +99,7 @@ def test_bad_parameters_are_refused_before_anything_is_made(cli, tmp_path, words
     assert not (tmp_path / "out").exists()
 
 
-def test_a_world_whose_own_bonus_is_off_must_be_values_one(errands):
+def test_a_world_whose_own_bonus_is_off_must_be_given_one(errands):
     errands.write_text(errands.read_text() + "\nErrands.defaults = {'lambda_finish': 0}\n")
     with pytest.raises(ValueError, match="lambda_finish is 0 in this world"):
         check("ablation", {"world": f"{errands}:Errands"}).arms()

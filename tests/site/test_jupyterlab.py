@@ -18,9 +18,10 @@ pytestmark = pytest.mark.slow
 CELL = """\
 from parl_lite.book import widgets
 from parl_lite.experiments.run import train_with_snapshots
+from parl_lite.viz.widgets.views import critical_path
 
 replay = widgets.checkpoint_replay(train_with_snapshots(steps=5, eval_tasks=10, device="cpu"))
-display(widgets.lambda_lab(), widgets.critical_path(), widgets.schedule_ranking(), replay)
+display(widgets.lambda_lab(), critical_path(), widgets.schedule_ranking(), replay)
 """
 OPTIONS = [
     *("--ip=127.0.0.1", "--port=0", "--no-browser", "--allow-root", "--LabApp.extension_manager=readonly"),
