@@ -1,6 +1,6 @@
 """Runs side by side: a table of held-out scores, and differences that are paired by seed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 from parl_lite.evaluation import SCORES, Scores
 from parl_lite.experiments.folder import CONFIG, read_record
 from parl_lite.experiments.plan import identity, varied
-from parl_lite.experiments.run import Run, load
+from parl_lite.experiments.run import OF_TRAINING, Run, load
 from parl_lite.experiments.statistics import mean_and_margin
 from parl_lite.support.terminal import format_table, printable
 
@@ -82,31 +82,40 @@ def gather(folders: Sequence[Path]) -> Arms:
     groups: list[tuple[dict[str, Any], Path, dict[int, Run]]] = []
     seen = set()
     for folder in folders:
-        found: dict[str, tuple[dict[str, Any], dict[int, Run]]] = {}
+        found: dict[int, dict[int, Run]] = defaultdict(dict)
         for run in _runs_in(folder):
             if (place := Path(str(run.folder)).resolve()) not in seen:
                 seen.add(place)
-                key = _identity(run) | {"label": run.label}
-                found.setdefault(repr(key), (key, {}))[1][run.config["seed"]] = run
-        for key, runs in found.values():
+                found[id(run.point)][run.config["seed"]] = run  # an arm's runs share their point
+        for runs in found.values():
+            first = next(iter(runs.values()))
+            key = _identity(first) | {"label": first.label}
             # The same seed twice is a repeat, perhaps after an edit to the package, and no new evidence.
             if same := [x for other, _, x in groups if other == key and x.keys().isdisjoint(runs)]:
                 same[0].update(runs)
             else:
                 groups.append((key, folder, runs))
 
+    keys = [key for key, _, _ in groups]
     names = []
-    for key, _, runs in groups:
-        config = next(iter(runs.values())).config
-        namesakes = [other for other, _, _ in groups if other["label"] == key["label"]]
-        apart = [x for x in varied(namesakes) if x in config]
-        names.append(" ".join([key["label"], *(f"{x}={config[x]}" for x in apart)]))
-    repeated = Counter(names)
+    for key in keys:
+        apart = _apart(key, [other for other in keys if other["label"] == key["label"]])
+        names.append(" ".join([key["label"], *(f"{x}={y}" for x, y in apart.items() if "SHA" not in x)]))
     arms: Arms = {}
-    for name, (_, folder, runs) in zip(names, groups, strict=True):
-        name = f"{name} ({folder})" if repeated[name] > 1 else name
-        arms[name] = {seed: replace(run, label=name, point={"arm": name}) for seed, run in runs.items()}
+    for name, (key, folder, runs) in zip(names, groups, strict=True):
+        name = f"{name} ({folder})" if names.count(name) > 1 else name
+        # What could change its baselines, which names them in the table.
+        point = {x: str(y)[:8] if "SHA" in x else y for x, y in _apart(key, keys).items()}
+        point = {x: y for x, y in point.items() if x not in (*OF_TRAINING, "label") and "reward" not in x}
+        arms[name] = {seed: replace(run, label=name, point=point) for seed, run in runs.items()}
     return arms
+
+
+def _apart(own: dict[str, Any], among: list[dict[str, Any]]) -> dict[str, Any]:
+    """The settings that set one arm apart. From an arm of another world, the world's name is enough."""
+    kin = [x for x in among if x["world"] == own["world"]]
+    keys = [x for x in ("world", "eval_tasks") if x in varied(among)] + varied(kin)
+    return {key: own[key] for key in keys if key in own}
 
 
 def _runs_in(folder: Path) -> list[Run]:
@@ -117,19 +126,21 @@ def _runs_in(folder: Path) -> list[Run]:
             if not (runs := finished_runs(place, record)):
                 raise ValueError(f"the sweep in {place} has no finished run: continue it with --resume")
             study = read_record(folder / "record.json") or {"arms": {}}  # a reproduction names its arms
-            names = {_condition(arm["config"]): name for name, arm in study["arms"].items()}
-            return [replace(run, label=names.get(_condition(run.config), run.label)) for run in runs]
+            return [replace(run, label=_name_in(study["arms"], run)) for run in runs]
     return [load(folder)]
+
+
+def _name_in(arms: dict[str, Any], run: Run) -> str:
+    for name, arm in arms.items():
+        if all(run.config.get(key) == x for key, x in arm["config"].items() if key not in ("seed", "device")):
+            return name
+    return run.label
 
 
 def _identity(run: Run) -> dict[str, Any]:
     """Its settings and its files' hashes, but for the seed."""
     stored = read_record(Path(str(run.folder), CONFIG)) or {}
     return identity(run.config, stored.get("sha256", {})) | {"seed": None}
-
-
-def _condition(config: dict[str, Any]) -> str:
-    return repr(config | {"seed": None, "device": None})
 
 
 def differences(arms: Arms) -> dict[str, dict[int, Scores]]:
@@ -156,7 +167,7 @@ def summary(arms: Arms) -> dict[str, Any]:
         ],
         "differences": [
             {"arm": name, "minus": reference, "seeds": list(pairs)}
-            | {"differs_in": varied([configs[reference], configs[name]])}
+            | {"differs_in": list(_apart(configs[name], [configs[reference], configs[name]]))}
             | _estimates(list(pairs.values()))
             for name, pairs in differences(arms).items()
         ],
