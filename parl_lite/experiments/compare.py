@@ -112,9 +112,9 @@ def gather(folders: Sequence[Path]) -> Arms:
 
 
 def _apart(own: dict[str, Any], among: list[dict[str, Any]]) -> dict[str, Any]:
-    """The settings that set one arm apart. From an arm of another world, the world's name is enough."""
+    """The settings that set one arm apart. A world's own are compared only within that world."""
     kin = [x for x in among if x["world"] == own["world"]]
-    keys = [x for x in ("world", "eval_tasks") if x in varied(among)] + varied(kin)
+    keys = [x for x in varied(among) if x in ("world", "eval_tasks", *OF_TRAINING)] + varied(kin)
     return {key: own[key] for key in keys if key in own}
 
 
