@@ -196,7 +196,7 @@ first, again = start["the first time"], start["from its cache"]
 Markdown(
     f"{change('ended episodes leave', 'compiled rules')}\n\n"
     f"It is not free. Compiling takes {first:.0f} seconds the first time, and {again:.0f} from PyTorch's cache after that. The first is repaid after "
-    f"{first / saved:.0f} million episodes, or {1e6 * first / saved / 38_400:.0f} default runs. So a process compiles only when it has "
+    f"{first / saved:.0f} million episodes, or {1e6 * first / saved / 38_400:.0f} default runs, and a later one after {again / saved:.0f} million. So a process compiles only when it has "
     f"{WORTH_IT // 10**6} million episodes ahead of it. With no C++ compiler it says so, and goes on without."
 )
 
@@ -262,7 +262,7 @@ Markdown(
     f"In a cohort a run's updates take {total['ended episodes leave'] * 38_400 / 1e6:.1f} seconds, so its other costs matter:\n\n"
     f"{benchmark.table('besides the updates')}\n\n"
     "Python's garbage collector would search the libraries again and again as they load, so each process of a sweep pauses it. A cohort scores the scripted "
-    "baselines once for all its runs. And the figure in each run's folder has fixed margins, which saves matplotlib from working them out."
+    "baselines once for all its runs. And the figure in each run's folder has few ticks, and fixed margins, which saves matplotlib from working them out."
 )
 
 # %% [markdown]
@@ -296,7 +296,7 @@ Markdown(benchmark.table("training alone"))
 # **Seconds to an F1 of 0.8**, on held-out tasks, checked every 640 episodes with the clock stopped. A run that has not arrived after a default run's 38,400 episodes counts as never arriving.
 #
 # Each learner tried the same twelve pairs of learning rate and gradient steps on two seeds, with `python -m benchmarks.learning`. Our best was 0.03 and 4, and Stable-Baselines3's with our network 0.03 and 2.
-# With its own network no pair scored above working alone, so that row has our defaults, 0.01 and 2. The table is of six other seeds, or of 64 for the cohorts, where a run is charged a thirty-second of its cohort's time.
+# With its own network no pair scored above working alone, so that row has our defaults, 0.01 and 2. The table is of six other seeds, or of 64 for the cohorts, where a run is charged a thirty-second of its cohort's time. A run *alone* is a cohort of one.
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("to an F1 of 0.8"))
@@ -331,7 +331,7 @@ whole = benchmark.medians("commands", "s")[f"sweep of {size['runs']} runs"]
 training = size["runs"] * 38_400 / rates["a full cohort"]
 Markdown(
     f"Three times the prototype was the least that we would accept. We hoped for ten, and got {ratios['episodes/s: the sweep ÷ the prototype']:.1f}. "
-    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. Against Stable-Baselines3 a cohort falls a little short of the target, and the whole sweep well short. "
+    f"Everything besides the updates takes {whole - training:.0f} of the sweep's {whole:.0f} seconds. Against Stable-Baselines3 a cohort meets the target, and the whole sweep falls short. "
     f"The updates themselves take {ratios['episodes/s: the limit ÷ a cohort']:.0f} times as long as the limit.\n\n"
     f"**The gain is in many seeds, and not in one.** A full cohort is {rates['a full cohort'] / rates['the plain loop']:.1f} times as fast as the plain loop, and a cohort of one, which still pays all the "
     f"overhead, {rates['a cohort of one'] / rates['the plain loop']:.1f} times. So a run alone misses the target for the time to 0.8."
@@ -382,5 +382,5 @@ Markdown(
 # ```{solution} rules-for-nothing
 # :class: dropdown
 #
-# The rules are about a third of it, so 1 / (1 − 1/3) = 1.5 times. This is [Amdahl's law](critical_steps.ipynb) again, and it is why we stopped: when no part is large, no one change can gain much.
+# The rules are about a quarter of it, so 1 / (1 − 1/4) = 1.3 times. This is [Amdahl's law](critical_steps.ipynb) again, and it is why we stopped: when no part is large, no one change can gain much.
 # ```
