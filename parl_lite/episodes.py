@@ -89,8 +89,8 @@ class Episodes:
             checks.non_negative(getattr(self, name), f"Episodes.{name}")
         checks.require(self.finished <= self.subagents, "more subagents finished than were started")
         checks.require((self.success == 0) | (self.success == 1), "Episodes.success must be true or false")
-        if not checks.all_between(self.r_perf.float(), 0, 1):
-            raise ValueError("Episodes.performance must be from 0 to 1")
+        performance = self.r_perf
+        checks.require((performance >= 0) & (performance <= 1), "Episodes.performance must be from 0 to 1")
         last = self.main_steps.shape[1] - 1
         if self.decision_stages is not None and not checks.all_between(self.decision_stages, 0, last):
             raise ValueError(f"Episodes.decision_stages must be from 0 to {last}, the last stage")

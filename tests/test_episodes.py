@@ -23,6 +23,7 @@ def test_steps_by_hand(episodes):
         ({"main_steps": [[1], [1]]}, "must be a tensor"),
         ({"finished": [3, 0]}, "more subagents finished"),
         ({"performance": [50.0, 100.0]}, "from 0 to 1"),
+        ({"performance": torch.tensor([0.5, 1 + 1e-9], dtype=torch.float64)}, "from 0 to 1"),
         ({"sub_steps": -torch.ones(2, 1, 1)}, "sub_steps"),
         ({"log_probs": torch.full((2, 1), math.nan)}, "log_probs"),
     ],
