@@ -9,10 +9,10 @@ import zipfile
 from pathlib import Path
 
 import nbformat
+from loky import cpu_count
 
 from parl_lite.course.assignment import kind
 from parl_lite.course.editions import Edition, find_sources
-from parl_lite.experiments.workers import core_count
 
 # A last cell for each student.
 CLASS = [
@@ -42,4 +42,4 @@ if __name__ == "__main__":
         start = time.perf_counter()
         command = [sys.executable, "-m", "parl_lite", "course", "grade", "class.zip", "--out", "grades"]
         subprocess.run(command, cwd=folder, check=True)
-        print(f"{len(CLASS)} notebooks in {time.perf_counter() - start:.0f} seconds on {core_count()} cores")
+        print(f"{len(CLASS)} notebooks in {time.perf_counter() - start:.0f} seconds on {cpu_count()} cores")

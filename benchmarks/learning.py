@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from loky import cpu_count
+
 from benchmarks import sb3
 from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, seconds, trainers
 from benchmarks.race import BATCH, DEFAULTS, LOOK_EVERY, Race
 from benchmarks.throughput import SB3
-from parl_lite.experiments.workers import core_count
 from parl_lite.fast.cohort import Cohort
 
 PART, ALONE, SHARE = "to an F1 of 0.8", "alone, tuned", "in a cohort, tuned"
@@ -40,7 +41,7 @@ LEARNERS: dict[str, Callable[..., Race]] = {ALONE: alone} | {
 
 def races(name: str, tuning: tuple[float, int], seeds: range | tuple[int, ...]) -> list[Race]:
     return in_processes(
-        core_count(), partial(LEARNERS[name], learning_rate=tuning[0], epochs=tuning[1]), seeds
+        cpu_count(), partial(LEARNERS[name], learning_rate=tuning[0], epochs=tuning[1]), seeds
     )
 
 
@@ -49,7 +50,7 @@ def times(finished: list[Race]) -> list[float]:
 
 
 def rows(size: Size) -> Iterator[Row]:
-    seeds, cores = range(FIRST_SEED, FIRST_SEED + size.racers), core_count()
+    seeds, cores = range(FIRST_SEED, FIRST_SEED + size.racers), cpu_count()
 
     def in_cohorts(rate: float, epochs: int) -> list[Race]:
         firsts = range(FIRST_SEED, FIRST_SEED + cores * size.cohort, size.cohort)

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from loky import cpu_count
 
 from benchmarks import sb3
 from benchmarks.measuring import FIRST_SEED, Row, Size, in_processes, seconds, trainers
 from benchmarks.race import BATCH, DEFAULTS
-from parl_lite.experiments.workers import core_count
 from parl_lite.fast.cohort import Cohort
 
 PART = "training alone"
@@ -72,7 +72,7 @@ def rows(size: Size, path: Path | None) -> Iterator[Row]:
         **{name: partial(sb3.episodes_a_second, network, size.updates) for network, name in SB3.items()},
         LIMIT: partial(limit, size.updates),
     }
-    cores = core_count()
+    cores = cpu_count()
     for name, learner in learners.items():
         rates = in_processes(cores, learner, range(FIRST_SEED, FIRST_SEED + cores * size.repeats))
         totals = [sum(rates[start : start + cores]) for start in range(0, len(rates), cores)]

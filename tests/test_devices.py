@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from loky import cpu_count
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -11,7 +12,7 @@ from parl_lite.experiments import devices
 from parl_lite.experiments.plan import Plan, make_plan
 from parl_lite.experiments.rivals import OTHER_REWARDS
 from parl_lite.experiments.settings import PRESETS
-from parl_lite.experiments.workers import core_count, for_sweep
+from parl_lite.experiments.workers import for_sweep
 from parl_lite.worlds import WORLDS, choices, rollout
 
 META = torch.device("meta")
@@ -112,7 +113,7 @@ def test_auto_weighs_a_users_own_world(gpu, errands):
 
 def test_a_sweep_takes_cuda_when_its_cohorts_are_full(gpu):
     gpu("cuda")
-    full = 32 * core_count()
+    full = 32 * cpu_count()
     taken = [
         for_sweep(make_plan(x), runs).device.type
         for x, runs in [({}, 3), ({}, full), ({"device": "cpu"}, full)]

@@ -44,10 +44,11 @@ def compare(
 ) -> None:
     """Put runs and sweeps in one table, with each arm's difference from the first, paired by seed."""
     from parl_lite.experiments import compare
-    from parl_lite.viz.style import save
 
     arms = compare.gather(folders)
     if plot:
+        from parl_lite.viz.style import save  # matplotlib loads only when needed
+
         save(compare.figure(arms), plot)
     print(json.dumps(compare.summary(arms), indent=2) if as_json else compare.report(arms))
 

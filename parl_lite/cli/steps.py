@@ -91,10 +91,6 @@ def _written(column: Any, style: str) -> list[str]:
 
 def _plot(trace: Any, count: str, path: Path) -> None:
     from parl_lite.viz.gantt import gantt
-    from parl_lite.viz.style import FORMATS, save
+    from parl_lite.viz.style import save
 
-    if path.suffix.lower() not in FORMATS:
-        raise ValueError(f"--plot needs a file name that ends in {', '.join(FORMATS)}, not {path}")
-    figure = gantt(trace, count)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    save(figure, path)
+    save(gantt(trace, count), path)

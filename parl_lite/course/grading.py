@@ -13,6 +13,8 @@ from datetime import datetime
 from pathlib import Path
 from statistics import mode
 
+from loky import cpu_count
+
 from parl_lite.course.editions import Edition, Source, find_sources
 from parl_lite.course.examiner import Allowed
 from parl_lite.course.gradebook import LATE, MISSING, RECORD, WRONG, Grade, Gradebook, Key, read_marks
@@ -32,7 +34,6 @@ from parl_lite.course.settings import HandedIn, Settings, read_settings
 from parl_lite.course.submissions import IGNORED, NO_NOTEBOOK, File, find_owners, read_files
 from parl_lite.course.supervisor import Limits, Supervisor, sandbox
 from parl_lite.experiments.folder import claim
-from parl_lite.experiments.workers import core_count
 from parl_lite.support.errors import unknown
 from parl_lite.support.terminal import progress_bar
 
@@ -276,7 +277,7 @@ def _mark_all(
             jobs[key] = (edition.assignment, edition.notebook.cells, attempt, supervisor, allowed)
 
     with (
-        ThreadPoolExecutor(min(core_count(), MOST_JOBS)) as pool,
+        ThreadPoolExecutor(min(cpu_count(), MOST_JOBS)) as pool,
         progress_bar("notebooks", len(jobs)) as progress,
     ):
         try:

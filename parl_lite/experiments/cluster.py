@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from loky import cpu_count
+
 from parl_lite import __version__
 from parl_lite.experiments import workers
 from parl_lite.experiments.folder import CONFIG, RUN_FILES, SUMMARY
@@ -191,7 +193,7 @@ def _train_configs(configs: dict[Path, dict[str, Any]], report: workers.Report) 
         plans = {folder: make_plan({}, base=config) for folder, config in configs.items()}
     except Exception as error:
         return Result(dict.fromkeys(configs, blame(error) or str(error)), [])
-    runs = len(plans) * workers.core_count()  # as if each core had such a batch
+    runs = len(plans) * cpu_count()  # as if each core had such a batch
     return workers.train_batch(
         {folder: workers.for_sweep(plan, runs) for folder, plan in plans.items()}, report
     )

@@ -113,8 +113,10 @@ def _asked(name: str) -> str:
 def _has_a_large_model(world: World) -> bool:
     """Unless the world says. One that must be prepared on a device is taken to load a model there."""
     options = WorldOptions.of(world)
-    if options.prefers_gpu is not None or options.prepare:
-        return options.prefers_gpu is None or options.prefers_gpu
+    if options.prefers_gpu is not None:
+        return options.prefers_gpu
+    if options.prepare:
+        return True
     with seeded(0, 0):
         parts = [world.build_policy(), *getattr(world, "__dict__", {}).values()]
     return (

@@ -183,8 +183,10 @@ def train_with(settings: Mapping[str, Any], out: Path | None, *, resume: bool, p
         plan = resumed_plan(out, stored, settings)
     else:
         plan = make_plan(settings)
-        for note in plan.notes + [f"{out} holds no run yet, so this one starts from the beginning."] * resume:
+        for note in plan.notes:
             print(note, file=sys.stderr)
+        if resume:
+            print(f"{out} holds no run yet, so this one starts from the beginning.", file=sys.stderr)
     announce(plan.settings.device, [plan.device], always=progress)
     with open_training(plan, out, resume, show=progress) as training:
         with progress_bar(f"training {label(plan.config)}", plan.settings.steps, progress) as report:

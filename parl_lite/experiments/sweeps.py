@@ -139,7 +139,8 @@ class Design(NamedTuple):
     def resumed_arms(self, folder: Path, stored: dict[str, Any]) -> list[Arm]:
         """The arms of a stored sweep. Whatever is asked for again must agree with it."""
         records, points = stored["arms"], [arm["point"] for arm in stored["arms"]]
-        grid = {key: _distinct(x[key] for x in points if key in x) for point in points for key in point}
+        keys = dict.fromkeys(key for point in points for key in point)
+        grid = {key: _distinct(x[key] for x in points if key in x) for key in keys}
         presets = _distinct(x["config"]["preset"] for x in records if x["config"]["reward"] in REWARDS)
         if self.seeds != stored["seeds"]:
             advice = "for more, sweep from a later --seed into a new folder, and compare takes both"

@@ -51,10 +51,6 @@ class NotTheSame(Exception):
     """A cohort would not take the update that `Trainer.update` takes."""
 
 
-def core_count() -> int:
-    return loky.cpu_count()
-
-
 def chosen_loop() -> str:
     loop = os.environ.get(VARIABLE, "").strip().lower() or "auto"
     if loop not in LOOPS:
@@ -71,8 +67,10 @@ def cohort_size(plan: Plan) -> int:
 
 def for_sweep(plan: Plan, runs: int) -> Plan:
     """On the device that suits it as one of this many runs, which this machine's cores share."""
-    together = min(runs // core_count(), cohort_size(plan))
-    return replace(plan, runs_together=together) if together > 1 and torch.cuda.is_available() else plan
+    if not torch.cuda.is_available():
+        return plan
+    together = min(runs // loky.cpu_count(), cohort_size(plan))
+    return replace(plan, runs_together=together) if together > 1 else plan
 
 
 def make_batches(jobs: Jobs, processes: int) -> list[Batch]:
@@ -115,7 +113,7 @@ def worth_compiling(jobs: Jobs, processes: int) -> set[Hashable]:
 
 def run_locally(jobs: Jobs, report: Report) -> Iterator[Result]:
     """Start or resume a run in each folder, with a process for each core unless they have a GPU to share."""
-    processes = min(core_count(), 60)  # Windows allows no more
+    processes = min(loky.cpu_count(), 60)  # Windows allows no more
     for plan in {id(plan): plan for plan, _ in jobs.values()}.values():
         if plan.device.type == "cuda" and cohort_size(plan):  # the draws and the figures are the CPU's work
             processes = max(1, min(processes, torch.cuda.mem_get_info()[0] // COHORT_ON_A_GPU))

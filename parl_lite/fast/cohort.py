@@ -31,7 +31,7 @@ LEARNT = ("policy", "trainable", "optimizer")
 
 MOST_RUNS = {"cpu": 32, "cuda": 64}  # of the default size; more gain little, and take memory
 DEFAULT_SIZE = 128 * 10 * 34 * 32  # episodes × stages × decisions × hidden units
-TOLERANCE = 2e-3  # of a change's own size; rounding gives about a hundredth of this
+TOLERANCE = 2e-3  # of a change's own size; rounding gives far less
 
 
 def capacity(world: World, episodes: int, device: torch.device) -> int:
