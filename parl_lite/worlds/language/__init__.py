@@ -39,6 +39,8 @@ class LanguageSettings:
     snippet: Annotated[int, Field(ge=1, le=10_000)] = 20
     #: questions in a task that has more than one
     several: Annotated[int, Field(ge=2, le=32)] = 4
+    #: number the questions and the calls; with no numbers a small model loses its place in a list
+    numbered: bool = True
     #: critical steps in an episode
     budget: Annotated[int, Field(ge=1, le=100)] = 3
     #: for tuning: score on the validation articles, and leave the held-out ones alone

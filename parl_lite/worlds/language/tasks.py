@@ -48,15 +48,11 @@ def _is_short(question: Question) -> bool:
     return short and "\n" not in question.text
 
 
-def prompt(questions: Sequence[str]) -> str:
+def prompt(questions: Sequence[str], numbered: bool = True) -> str:
     """It says nothing of delegating."""
     several = f"Answer these {len(questions)} questions, one on each line."
-    return "\n".join([*_numbered(questions), "Answer this question." if len(questions) == 1 else several])
-
-
-def _numbered(lines: Sequence[str]) -> list[str]:
-    """With no numbers to go by, a small model loses its place in a list."""
-    return [f"{number}. {line}" for number, line in enumerate(lines, 1)]
+    lines = [f"{number}. {x}" if numbered else x for number, x in enumerate(questions, 1)]
+    return "\n".join([*lines, "Answer this question." if len(questions) == 1 else several])
 
 
 def mean_f1(answer: str, questions: Sequence[Question]) -> float:
@@ -102,15 +98,13 @@ def as_subagent(look_up: LookUp) -> Chat:
 
 
 def alone(conversation: Conversation) -> str:
-    calls = [text_form.write("search", question) for question in _questions(conversation)]
-    return _reply(conversation, _numbered(calls))
+    calls = [number + text_form.write("search", x) for number, x in _questions(conversation)]
+    return _reply(conversation, calls)
 
 
 def delegating(conversation: Conversation) -> str:
-    calls = [text_form.write("assign_task", "reader", question) for question in _questions(conversation)]
-    return _reply(
-        conversation, [text_form.write("create_subagent", "reader", "Be brief."), *_numbered(calls)]
-    )
+    calls = [number + text_form.write("assign_task", "reader", x) for number, x in _questions(conversation)]
+    return _reply(conversation, [text_form.write("create_subagent", "reader", "Be brief."), *calls])
 
 
 def expert(conversation: Conversation) -> str:
@@ -118,8 +112,9 @@ def expert(conversation: Conversation) -> str:
     return (delegating if len(_questions(conversation)) > 1 else alone)(conversation)
 
 
-def _questions(conversation: Conversation) -> list[str]:
-    return [line.partition(". ")[2] for line in conversation.prompt.split("\n")[:-1]]
+def _questions(conversation: Conversation) -> list[tuple[str, str]]:
+    """Each with its number, such as "2. ", or with "" where the prompt has none."""
+    return re.findall(r"^(\d+\. )?(.+)\n", conversation.prompt, re.MULTILINE)
 
 
 def _reply(conversation: Conversation, calls: list[str]) -> str:

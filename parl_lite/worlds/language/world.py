@@ -29,7 +29,17 @@ from parl_lite.worlds.reading.reader import Reader
 __all__ = ["LanguageWorld"]
 
 VERSION = 1  # part of the warm start's name in the cache: raise it when its examples or its method change
-SHAPE_THE_WARM_START = ("model", "dtype", "rank", "layers", "warm_steps", "well_formed", "several", "budget")
+SHAPE_THE_WARM_START = (
+    "model",
+    "dtype",
+    "rank",
+    "layers",
+    "warm_steps",
+    "well_formed",
+    "several",
+    "numbered",
+    "budget",
+)
 LEARNING_RATE = 2e-3  # of the warm start
 ROUND, MOST_ROUNDS = 10, 30  # gradient steps between checks, and checks
 CHECKED = 32  # tasks in a check
@@ -103,7 +113,7 @@ class LanguageWorld(LanguageSettings):
         return [[every[number] for number in row if number >= 0] for row in drawn["questions"].tolist()]
 
     def prompts_of(self, drawn: Tasks) -> list[str]:
-        return [tasks.prompt([x.text for x in questions]) for questions in self.questions_of(drawn)]
+        return [tasks.prompt([x.text for x in asked], self.numbered) for asked in self.questions_of(drawn)]
 
     def prepare(self, device: torch.device) -> dict[str, Any]:
         self.device = device
