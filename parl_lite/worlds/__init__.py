@@ -12,4 +12,5 @@ WORLDS = {
     "columns": ("columns.world", "models"),
     "countdown": ("countdown.world", ""),
     "language": ("language.world", "llm"),
+    "multihop": ("multihop.world", ""),
 }
