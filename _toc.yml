@@ -13,6 +13,7 @@ parts:
       - file: notebooks/instantiation_reward
       - file: notebooks/finish_reward
       - file: notebooks/annealing
+      - file: notebooks/writing_subtasks
       - file: notebooks/real_subagents
       - file: notebooks/your_own_world
       - file: notebooks/router
@@ -27,6 +28,7 @@ parts:
       - file: notebooks/reproductions/ablation
       - file: notebooks/reproductions/phase-diagram
       - file: notebooks/reproductions/rivals
+      - file: notebooks/reproductions/multihop
       - file: notebooks/reproductions/speedup
       - file: notebooks/reproductions/context
       - file: notebooks/reproductions/freezing

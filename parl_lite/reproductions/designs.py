@@ -364,10 +364,48 @@ class Rewards(Race):
         return {f"warm {name}": self.plan(imitation=self.imitation, **x) for name, x in arms.items()}
 
 
+class Multihop(Parameters):
+    """Both failures and the cure from several pretrained models, three more rewards, and better warm starts."""
+
+    QUESTION = "Do the failures and the cure appear in a language model that writes its own subtasks?"
+    TIMES = "quick about 40 seconds, full about 40 minutes"
+    SIZES = {
+        "quick": {"seeds": 1, "steps": 2, "eval_tasks": 30}
+        | {"pretraining": [0], "cut_skill": [1], "pretraining_steps": 25},
+        "full": {"seeds": 8, "steps": 120, "eval_tasks": 500}
+        | {"pretraining": [0, 1, 2], "cut_skill": [0.25, 0.5, 0.75, 1], "pretraining_steps": 2000},
+    }
+
+    eval_tasks: int = Field(ge=30, description="held-out tasks")  # enough to hold some of both families
+    pretraining: Values[int] = Field(description="seeds of pretrained models; the first serves every arm")
+    cut_skill: Values[Annotated[float, Field(gt=0, le=1)]] = Field(
+        description="how well the better warm starts cut a task, where 0 is at random"
+    )
+    pretraining_steps: int = Field(description="gradient steps of each pretraining")
+    entropy: float = Field(0.1, gt=0, description="the weight of the entropy bonus")
+
+    def arms(self) -> dict[str, Plan]:
+        """An arm's name ends with its pretraining, or with its warm start's skill."""
+        first = {"pretraining": self.pretraining[0]}
+        arms: dict[str, dict[str, Any]] = {
+            f"{preset} {number}": {"preset": preset, "pretraining": number}
+            for number in self.pretraining
+            for preset in (CONTROL, "instantiation-only", "parl")
+        }
+        fading = {"entropy": self.entropy, "entropy_anneal": self.plan(world="multihop").settings.anneal}
+        arms["constant"] = first | {"preset": "constant"}
+        arms["finish-annealed"] = first | {"preset": "parl", "lambda_parallel": 0}
+        arms["entropy"] = first | {"preset": CONTROL} | fading
+        arms |= {f"skill {x:g}": first | {"preset": CONTROL, "cut_skill": x} for x in self.cut_skill}
+        shared = {"world": "multihop", "pretraining_steps": self.pretraining_steps}
+        return {name: self.plan(**shared | settings) for name, settings in arms.items()}
+
+
 CATALOGUE: dict[str, type[Parameters]] = {
     "ablation": Ablation,
     "phase-diagram": PhaseDiagram,
     "rivals": Rivals,
+    "multihop": Multihop,
     "speedup": Speedup,
     "context": Context,
     "freezing": Freezing,

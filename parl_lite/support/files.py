@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import charset_normalizer
+import platformdirs
 
 PARTIAL = ".partial"
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -20,6 +21,10 @@ def notebooks(kind: str) -> Path:
     """The wheel carries these folders inside the package, and a checkout has them beside it."""
     package = Path(__file__).parents[1]
     return (package if (package / "notebooks").is_dir() else package.parent) / "notebooks" / kind
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("PARL_LITE_CACHE") or platformdirs.user_cache_dir("parl-lite"))
 
 
 def open_text(path: Path, limit_mb: int, limit_lines: int | None = None) -> TextIO:

@@ -6,11 +6,7 @@ from pathlib import Path
 
 import pooch
 
-from parl_lite.support.files import sha256
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("PARL_LITE_CACHE") or pooch.os_cache("parl-lite"))
+from parl_lite.support.files import cache_folder, sha256
 
 
 def fetch(name: str, url: str, digest: str) -> Path:

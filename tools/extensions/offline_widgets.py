@@ -8,8 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from parl_lite.support.files import sha256
-from parl_lite.worlds.downloads import cache_folder
+from parl_lite.support.files import cache_folder, sha256
 
 # For each npm package: the SHA-256 of its archive, and the files to take from it.
 PACKAGES = {

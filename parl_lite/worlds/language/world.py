@@ -18,9 +18,8 @@ from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.llm.chat import Chat, Tool
 from parl_lite.llm.episode import Episode, Limits, Outcome
 from parl_lite.seeding import seeded
-from parl_lite.support.files import sha256, write_atomically
+from parl_lite.support.files import cache_folder, sha256, write_atomically
 from parl_lite.support.terminal import progress_bar
-from parl_lite.worlds.downloads import cache_folder
 from parl_lite.worlds.language import LanguageSettings, chats, tasks
 from parl_lite.worlds.language.policy import LanguagePolicy
 from parl_lite.worlds.reading import squad

@@ -15,9 +15,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from parl_lite.seeding import seeded, threads
-from parl_lite.support.files import write_atomically
+from parl_lite.support.files import cache_folder, write_atomically
 from parl_lite.support.terminal import progress_bar
-from parl_lite.worlds.downloads import cache_folder
 from parl_lite.worlds.multihop import MultihopSettings
 from parl_lite.worlds.multihop.rules import Rollout, Rules
 from parl_lite.worlds.multihop.scripts import Script, Scripted, delegating, guessing, serial
@@ -64,7 +63,12 @@ def examples(settings: MultihopSettings, count: int) -> tuple[Tensor, Tensor]:
 def pretrain(settings: MultihopSettings, device: torch.device) -> Transformer:
     """Next-token prediction, on the tokens that the scripts wrote."""
     steps = settings.pretraining_steps
-    with seeded(settings.pretraining, 0), torch.enable_grad(), progress_bar("pretraining", steps) as report:
+    with (
+        seeded(settings.pretraining, 0),
+        threads(1),
+        torch.enable_grad(),
+        progress_bar("pretraining", steps) as report,
+    ):
         model = new_model(settings).to(device)
         peak = LEARNING_RATE * min(1, 64 / settings.width)
         optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), fused=True)
@@ -88,9 +92,12 @@ def pretrain(settings: MultihopSettings, device: torch.device) -> Transformer:
 def weights_file(settings: MultihopSettings, device: torch.device) -> Path:
     """The package's own for the default settings. Any other is pretrained once, and then found in the cache."""
     key, default = ([getattr(x, name) for name in OF_THE_MODEL] for x in (settings, MultihopSettings()))
-    if key == default and SHIPPED.exists():
+    if key == default:
         return SHIPPED
-    path = cache_folder() / f"multihop-{hashlib.sha256(repr([VERSION, key]).encode()).hexdigest()[:16]}.safetensors"
+    path = (
+        cache_folder()
+        / f"multihop-{hashlib.sha256(repr([VERSION, key]).encode()).hexdigest()[:16]}.safetensors"
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():

@@ -43,7 +43,6 @@ WAITING, STOPPED, MALFORMED, OUT_OF_STEPS, OUT_OF_ROOM = range(7, 12)
 TOLD = FACT  # marks a token of a prompt or of a report
 
 TOKENS_PER_STEP = 12  # a subagent's context; any prompt that it has the steps for needs fewer
-AT_ONCE = 4_096  # subagents in one batch, to bound the memory of their keys and values
 
 #: (each agent's latest token or None at first, who is still writing) -> (next tokens, log-probabilities)
 Write = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
@@ -90,7 +89,17 @@ class Team(NamedTuple):
     episode: Tensor  # (S,), whose subagent it is
     text: Text  # its whole context
     steps: Tensor  # (S,)
-    finished: Tensor  # (S,), whether it answered and then stopped by itself
+    end: Tensor  # (S,), its last state
+
+    @property
+    def finished(self) -> Tensor:
+        """Whether it answered, rightly or not, and then stopped by itself."""
+        return (self.end == STOPPED) & (self.text.answers != PAD).any(1)
+
+    @property
+    def empty(self) -> Tensor:
+        """Whether its prompt had no word in it."""
+        return self.text.tokens[:, 1] == GO
 
 
 @dataclass(frozen=True)
@@ -159,9 +168,8 @@ class Rules:
         text = Text.told(SUBTASK, jobs[:, 2:])
         start = torch.full_like(jobs[:, 0], VERB)
         turn = take_turn(agent, text.tokens, start, facts, jobs[:, 0], jobs[:, 1], room)
-        finished = (turn.end == STOPPED) & (turn.text.answers != PAD).any(1)
         whole = Text(*(x[job_of] for x in text.then(turn.text)))
-        return Team(episode, whole, turn.steps[job_of], finished[job_of])
+        return Team(episode, whole, turn.steps[job_of], turn.end[job_of])
 
 
 @torch.inference_mode()
@@ -178,13 +186,15 @@ def take_turn(
     steps, nothing = torch.zeros_like(state), torch.full_like(state, UNKNOWN)
     tokens, states, log_probs = [nothing] * 3, [nothing] * 3, [nothing.float()] * 3  # so that -3 exists
     live, latest = state < WAITING, None
-    if live.any():
-        write = agent(contexts, live)
     while live.any():
+        if latest is None:
+            write = agent(contexts, live)
         latest, log_prob = write(latest, live)
         latest = torch.where(state == LOOKED, RESULT, latest)
         latest = torch.where(state == FACT, facts[task, tokens[-3], tokens[-2]], latest)
-        tokens.append(latest), states.append(state), log_probs.append(log_prob)
+        tokens.append(latest)
+        states.append(state)
+        log_probs.append(log_prob)
 
         state = table[state, latest]
         takes_a_step = live & ((state == LOOKED) | (state == WAITING))
@@ -193,8 +203,8 @@ def take_turn(
         state = torch.where((state < WAITING) & (room <= len(tokens) - 3), OUT_OF_ROOM, state)
         live = state < WAITING
 
-    new, before, chances = (torch.stack(x, 1)[:, 3:] for x in (tokens, states, log_probs))
-    text = Text(torch.where(before < WAITING, new, PAD), before, torch.where(before < LOOKED, chances, 0))
+    new, before, scores = (torch.stack(x, 1)[:, 3:] for x in (tokens, states, log_probs))
+    text = Text(torch.where(before < WAITING, new, PAD), before, torch.where(before < LOOKED, scores, 0))
     return Turn(text, torch.minimum(steps, limit), state)
 
 
@@ -226,7 +236,9 @@ def f1(said: Tensor, answers: Tensor, words: int) -> Tensor:
     """2·right / (said + wanted), whatever the order of the answers. (B, L), (B, questions) -> (B,)"""
 
     def counts(tokens: Tensor) -> Tensor:
-        return tokens.new_zeros(len(tokens), words).scatter_add(1, tokens.clamp(min=0), (tokens != PAD).long())
+        return tokens.new_zeros(len(tokens), words).scatter_add(
+            1, tokens.clamp(min=0), (tokens != PAD).long()
+        )
 
     given, wanted = counts(said), counts(answers)
     return 2 * torch.minimum(given, wanted).sum(1) / (given + wanted).sum(1)

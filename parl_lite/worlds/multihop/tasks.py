@@ -18,9 +18,7 @@ TASK, SUBTASK, GO, LOOK, SAY, ASK, CUT, STOP, RESULT, UNKNOWN = range(len(KEYWOR
 PAD = -1  # fills a row out. It is no word, so the model cannot write it
 
 ENTITIES = "ant bat bee cat cod cow crab deer dog duck eel elk fox frog goat hare hen mole owl pig ram seal toad wolf"
-RELATIONS = (
-    "aunt boss coach cook cousin doctor friend guest guide host judge niece nurse pilot pupil rival teacher twin"
-)
+RELATIONS = "aunt boss coach cook cousin doctor friend guest guide host judge niece nurse pilot pupil rival teacher twin"
 FAMILIES = WIDE, CHAIN = "wide", "chain"
 
 

@@ -22,7 +22,11 @@ Attend = Callable[[int, Tensor], Tensor]
 class Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.qkv, self.out = nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.norm, self.qkv, self.out = (
+            nn.LayerNorm(width),
+            nn.Linear(width, 3 * width),
+            nn.Linear(width, width),
+        )
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
@@ -43,7 +47,8 @@ class Transformer(nn.Module):
         self.register_buffer("tables", (words + 1) * torch.arange(RECENT) - PAD, persistent=False)
         self.context, self.heads = context, width // HEAD_WIDTH
         nn.init.normal_(self.embedding.weight, std=0.1)
-        nn.init.normal_(self.position.weight, std=0.02)
+        # Positions stand out, or RL is slow to tell a short task from a long one, and treats them alike.
+        nn.init.normal_(self.position.weight, std=0.3)
 
     def forward(self, recent: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         """The log-probability of every next word. (N, 3), (N,) -> (N, words)
@@ -109,11 +114,15 @@ class Decoder:
         prefix, table, layers = model.read(rows[:, : self.column])
 
         columns = torch.arange(self.column + model.context, device=live.device)
-        positions = (columns - self.column + self.lengths[:, None]).clamp(min=-1)  # -1 before a context begins
+        positions = (columns - self.column + self.lengths[:, None]).clamp(
+            min=-1
+        )  # -1 before a context begins
         self.mask = torch.where(positions < 0, -torch.inf, 0)[:, None, None]
         prefix = prefix.gather(1, positions[:, : self.column].clamp(min=0))
         keys_and_values = torch.stack([qkv[:, 1:] for qkv in layers], 1).index_select(0, prefix.flatten())
-        self.cache = keys_and_values.unflatten(0, prefix.shape).movedim(1, 4)  # (rows, layers, 2, heads, L, 16)
+        self.cache = keys_and_values.unflatten(0, prefix.shape).movedim(
+            1, 4
+        )  # (rows, layers, 2, heads, L, 16)
         self.table = table[prefix[:, -1]]
         self.recent = _recent(rows)[torch.arange(len(rows), device=live.device), self.lengths - 1]
 
@@ -145,4 +154,6 @@ class Decoder:
     def _attend(self, layer: int, qkv: Tensor) -> Tensor:
         cache = self.cache[:, layer, :, :, : self.column]
         cache[:, :, :, -1] = qkv[:, 1:]
-        return scaled_dot_product_attention(qkv[:, 0, :, None], *cache.unbind(1), self.mask[..., : self.column])
+        return scaled_dot_product_attention(
+            qkv[:, 0, :, None], *cache.unbind(1), self.mask[..., : self.column]
+        )

@@ -1,6 +1,6 @@
 """The multihop world as the trainer sees it: tasks, the pretrained model to train, and episodes."""
 
-from copy import deepcopy
+from collections import Counter
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,29 +9,38 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from parl_lite.episodes import Episodes, Player, Tasks
-from parl_lite.support.files import sha256
+from parl_lite.seeding import seeded
+from parl_lite.support.files import sha256, write_atomically
 from parl_lite.worlds.multihop import MultihopSettings, pretraining, scripts
-from parl_lite.worlds.multihop.rules import Agent, Rollout, Rules, by_episode, f1
-from parl_lite.worlds.multihop.tasks import FAMILIES, Vocabulary, draw_tasks
+from parl_lite.worlds.multihop.rules import Agent, Rules, by_episode, f1
+from parl_lite.worlds.multihop.tasks import FAMILIES, GO, Vocabulary, draw_tasks
+from parl_lite.worlds.multihop.transcripts import as_markdown
 from parl_lite.worlds.multihop.transformer import Decoder, Transformer
 
 SUCCESS = 0.8  # the F1 that counts as one
+MANY_WEIGHTS = 1_000_000
+SHOWN = 3  # tasks of each family in `transcripts.md`
 
 
 class MultihopWorld(MultihopSettings):
     """A small transformer answers questions of several hops, alone or through frozen copies of itself."""
 
     defaults: ClassVar[dict[str, Any]] = {
-        "steps": 250,
+        "steps": 120,
         "tasks": 8,
-        "epochs": 1,
-        "learning_rate": 0.0003,
+        "learning_rate": 0.0002,
         "eval_tasks": 500,
+        "lambda_parallel": 0.8,
         "anneal": 0.5,
-        "subagent_cap": 8,
+        "subagent_cap": 10,
     }
     families = FAMILIES
+    scored_extras = ("empty_prompts",)
     device = torch.device("cpu")
+
+    @property
+    def prefers_gpu(self) -> bool:
+        return 8 * self.width**2 * self.layers >= MANY_WEIGHTS
 
     def draw_tasks(self, count: int, held_out: bool) -> Tasks:
         """Every task has new facts, so held-out tasks need only come from another stream of randomness."""
@@ -63,10 +72,11 @@ class MultihopWorld(MultihopSettings):
         rollout = Rules(self.budget, self.subagent_limit, self.context).play(orchestrator, subagent, tasks)
 
         nobody = torch.zeros_like(rollout.end)
-        started, finished, sub_steps = nobody, nobody, []
+        started, finished, empty, sub_steps = nobody, nobody, nobody, []
         for team in rollout.teams:
             started = started.index_add(0, team.episode, torch.ones_like(team.episode))
             finished = finished.index_add(0, team.episode, team.finished.long())
+            empty = empty.index_add(0, team.episode, team.empty.long())
             sub_steps.append(by_episode(team.steps, team.episode, len(nobody), 0).T)
         performance = f1(rollout.text.answers, tasks["answers"], len(self.vocabulary))
         return Episodes(
@@ -81,6 +91,7 @@ class MultihopWorld(MultihopSettings):
             finished=finished,
             performance=performance,
             success=performance >= SUCCESS,
+            extras={"empty_prompts": empty},
         )
 
     def baselines(self, untrained: Transformer) -> dict[str, Player]:
@@ -89,6 +100,47 @@ class MultihopWorld(MultihopSettings):
             "serial": partial(self.follow, scripts.serial),
             "expert": partial(self.follow, scripts.expert),
         }
+
+    def sample_tasks(self, each: int) -> Tasks:
+        """The first few held-out tasks of each family, which are the same in every run."""
+        with seeded(0, 0, held_out=True):
+            tasks = self.draw_tasks(20 * each, True)
+        first = [(tasks["family"] == family).nonzero()[:each, 0] for family in range(len(FAMILIES))]
+        return {name: x[torch.cat(first)] for name, x in tasks.items()}
+
+    def export_policy(self, policy: Transformer, folder: Path) -> None:
+        device, played = policy.tables.device, {}
+        tasks = {name: x.to(device) for name, x in self.sample_tasks(SHOWN).items()}
+        for name, model in {"Before RL": self.subagent.to(device), "After RL": policy}.items():
+            with seeded(0, 1, held_out=True):
+                played[name] = self.rollout(model, tasks)
+        write_atomically(folder / "transcripts.md", as_markdown(self.vocabulary, tasks, played).encode())
+
+    def trace_episodes(self, policy: Transformer, tasks: Tasks) -> tuple[Episodes, list[dict[str, Any]]]:
+        """A subagent's note is its prompt."""
+        episodes = self.rollout(policy, tasks)
+        rows = [
+            {
+                "episode": episode,
+                "stage": stage,
+                "agent": "main",
+                "steps": steps,
+                "finished": True,
+                "note": "",
+            }
+            for episode, stages in enumerate(episodes.main_steps.tolist())
+            for stage, steps in enumerate(stages, 1)
+            if steps
+        ]
+        started: Counter[int] = Counter()
+        for stage, team in enumerate(episodes.observations.teams, 1):
+            members = (x.tolist() for x in (team.episode, team.steps, team.finished, team.text.tokens))
+            for episode, steps, finished, tokens in zip(*members, strict=True):
+                started[episode] += 1
+                prompt = self.vocabulary.decode(tokens[1 : tokens.index(GO)])
+                who = {"episode": episode, "stage": stage, "agent": f"subagent {started[episode]}"}
+                rows.append(who | {"steps": steps, "finished": finished, "note": f'"{prompt}"'})
+        return episodes, rows
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from huggingface_hub import snapshot_download
 
-from parl_lite.support.files import sha256
+from parl_lite.support.files import cache_folder, sha256
 from parl_lite.support.terminal import progress_bar
-from parl_lite.worlds.downloads import cache_folder
 
 MODEL_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 WINDOW, OVERLAP = 512, 128  # tokens; a longer paragraph is read in overlapping windows
