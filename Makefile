@@ -13,10 +13,13 @@ ifneq ($(wildcard ../shared/data/xquad),)
 export PARL_LITE_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: run reading test lint book bugs lab bench
+.PHONY: run multihop reading test lint book bugs lab bench
 
 run: .venv/.base
 	$(BIN)/parl-lite sweep --preset outcome-only --preset parl --seeds 3 --out runs/search-$(STAMP)
+
+multihop: .venv/.base
+	$(BIN)/parl-lite sweep --world multihop --preset outcome-only --preset parl --seeds 2 --out runs/multihop-$(STAMP)
 
 reading: .venv/.base
 	$(BIN)/parl-lite train --world reading --out runs/reading-$(STAMP)
@@ -41,7 +44,8 @@ lab: .venv/.all
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) notebooks
 
 bench: .venv/.all
-	$(BIN)/python -m benchmarks.table $(addprefix --prototype ,$(wildcard ../shared/prototype/swarm.py)) $(ARGS)
+	$(BIN)/python -m benchmarks.table $(addprefix --prototype ,$(wildcard ../shared/prototype/swarm.py)) \
+		$(addprefix --multihop-prototype ,$(wildcard ../shared/prototype/multihop.py)) $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl-lite needs Python 3.11 or later: try make PYTHON=python3.11")'

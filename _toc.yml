@@ -13,9 +13,9 @@ parts:
       - file: notebooks/instantiation_reward
       - file: notebooks/finish_reward
       - file: notebooks/annealing
-      - file: notebooks/writing_subtasks
       - file: notebooks/real_subagents
       - file: notebooks/your_own_world
+      - file: notebooks/writing_subtasks
       - file: notebooks/router
       - file: notebooks/spawn_and_join
       - file: notebooks/other_rewards

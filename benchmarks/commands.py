@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -18,26 +19,33 @@ TIMER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 ON_A_GPU = "sweep of 1,000 runs on the GPU"
 TRACES = ("CSV", "a.csv", 50), ("JSON Lines", "b.jsonl", 50), ("one-row episodes", "c.csv", 1)
 
 
-def measure(command: list[str]) -> tuple[float, float]:
-    """The seconds of one run, in a folder of its own, and the peak megabytes of its largest process."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # at the peak of the largest process
+
+
+def measure(command: list[str]) -> Cost:
+    """One run, in a folder of its own."""
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(
             [sys.executable, "-c", TIMER, *command], cwd=folder, capture_output=True, text=True
         )
     if result.returncode:
         sys.exit(f"failed: {' '.join(command)}\n{result.stderr}")
-    seconds, maxrss = map(float, result.stdout.split())
-    return seconds, maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    seconds, cpu_seconds, maxrss = map(float, result.stdout.split())
+    return Cost(seconds, cpu_seconds, maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
 def costs(name: str, command: list[str], repeats: int) -> list[Row]:
-    seconds, memory = zip(*(measure(command) for _ in range(repeats)), strict=True)
+    seconds, _, memory = zip(*(measure(command) for _ in range(repeats)), strict=True)
     return [Row("commands", name, "s", seconds), Row("commands", name, "MB", memory)]
 
 

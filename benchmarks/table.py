@@ -1,6 +1,7 @@
-"""The benchmark of `make bench`: one table, from one run on one machine. Give it the machine to itself."""
+"""The benchmark of `make bench`: one table, from one machine. Give it the machine to itself."""
 
 import argparse
+import json
 import math
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import chores, commands, equations, growth, ladder, learning, targets, throughput
+from benchmarks import chores, commands, equations, growth, ladder, learning, multihop, targets, throughput
 from benchmarks.measuring import Row, Size
 from parl_lite.book.benchmark import spread
 from parl_lite.experiments.devices import hardware, versions
@@ -25,6 +26,9 @@ PEERS = ("stable-baselines3", "gymnasium", "open-parl")
 
 
 def measure(size: Size, options: argparse.Namespace) -> Iterator[Row]:
+    yield from multihop.rows(size, options.multihop_prototype)
+    if options.only_multihop:
+        return
     yield from commands.rows(size, options.peer)
     yield from throughput.rows(size, options.prototype)
     yield from learning.rows(size) if size.racers else ()
@@ -34,12 +38,22 @@ def measure(size: Size, options: argparse.Namespace) -> Iterator[Row]:
     yield from chores.rows(size)
 
 
+def merged(before: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
+    """An earlier table of the same machine, in which the parts that were measured again are replaced."""
+    if (before["hardware"], before["versions"]) != (report["hardware"], report["versions"]):
+        sys.exit("The saved table is of another machine or other versions, so measure all of it again.")
+    parts = {row["part"] for row in report["rows"]}
+    return before | {"rows": report["rows"] + [row for row in before["rows"] if row["part"] not in parts]}
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument(
         "--json", type=Path, nargs="?", const="bench.json", metavar="FILE", help="save the table"
     )
     parser.add_argument("--prototype", type=Path, metavar="FILE", help="the project's prototype, as a peer")
+    parser.add_argument("--multihop-prototype", type=Path, metavar="FILE", help="likewise, of that world")
+    parser.add_argument("--only-multihop", action="store_true", help="and keep the rest of a saved table")
     parser.add_argument("--repeats", type=int, help="of each measurement; 3 by default")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that it runs")
     parser.add_argument(
@@ -48,8 +62,9 @@ def arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if options.repeats is not None and options.repeats < 1:
         parser.error("--repeats must be at least 1")
-    if options.prototype and not options.prototype.is_file():
-        parser.error(f"there is no file {options.prototype}")
+    for prototype in (options.prototype, options.multihop_prototype):
+        if prototype and not prototype.is_file():
+            parser.error(f"there is no file {prototype}")
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"{options.json} must be a file in a folder that exists")
     return options
@@ -67,7 +82,7 @@ def main() -> None:
     for row in measure(size, options):
         print(f"measured {row.part}, {row.name}", file=sys.stderr)
         rows.append(row)
-    rows += targets.rows(rows[:], size)
+    rows += () if options.only_multihop else targets.rows(rows[:], size)
 
     report: dict[str, Any] = {
         "hardware": hardware(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
@@ -87,6 +102,8 @@ def main() -> None:
         print("No GPU was measured: PyTorch finds none.")
     if missing_compiler():
         print("Compiling was not measured: there is no C++ compiler.")
+    if options.json and options.only_multihop and options.json.exists():
+        report = merged(json.loads(options.json.read_text("utf-8")), report)
     if options.json:
         write_json(options.json, report)
 

@@ -327,6 +327,8 @@ lambda_lab()
 # We varied only the length of a straight schedule, and not its shape. And the best of so many settings is
 # partly the luckiest: before you trust it, train it again on other seeds.
 #
+# Nor have we left our own simulation yet. [Writing subtasks](writing_subtasks.ipynb) tries the whole story on a language model.
+#
 # ## Exercises
 #
 # ```{exercise}

@@ -380,7 +380,7 @@ show_source(Trainer.update)
 # passes on as the `returns`. (It does more for [a reward at each stage](../book/your_own.md#a-reward-for-each-stage).) They are laid out with a row for each
 # group, `self.advantages` subtracts each row's mean, as `group_advantages` does, and `per_decision` gives every token its
 # episode's advantage. Then we fetch the mask and the clip's range. (`drop_ties` is off: it serves a method of
-# [chapter 14](other_rewards.ipynb).)
+# [chapter 15](other_rewards.ipynb).)
 #
 # The loop makes `epochs` passes over the batch, two by default. In each, `policy.score` works out
 # $\log \pi_\theta$ for the same tokens under the present weights. Nothing is played again, and this is the only

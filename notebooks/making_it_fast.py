@@ -279,7 +279,7 @@ Markdown(
 #
 # ## The benchmark
 #
-# `make bench` measures this chapter's tables, in about a quarter of an hour, and `make bench ARGS="--json FILE"` saves it. Each figure is the median and range of three repeats, unless we say otherwise; compiling was timed once.
+# `make bench` measures this chapter's tables, in about 25 minutes, and `make bench ARGS="--json FILE"` saves it. Each figure is the median and range of three repeats, unless we say otherwise; compiling was timed once.
 #
 # **Episodes a second.** Every learner has up to 32 items to a task, 128 episodes to a batch and networks 32 wide. A copy of it runs on each core, and their rates are added. Start-up is left out.
 #
@@ -318,6 +318,25 @@ Markdown(benchmark.table("against open-parl"))
 
 # %% tags=["remove-input"]
 Markdown(benchmark.table("growth"))
+
+# %% [markdown]
+# **The [multihop world](writing_subtasks.ipynb)** has no cohort. Its speed comes from decoding a whole batch at once with a key-value cache, and from never computing a context twice: the rollouts of a group share
+# their work for as long as they are alike, and so do subagents with the same prompt. These are whole commands with PARL's reward, two at a time. Its prototype has a model of the same shape, and takes 250 updates of one gradient step on batches of the same size.
+
+# %% tags=["remove-input"]
+Markdown(benchmark.table("multihop"))
+
+# %% tags=["remove-input"]
+whole, parts = benchmark.medians("multihop", "CPU s"), benchmark.medians("multihop's updates")
+alike, updates, limit = (
+    whole["with the prototype's settings"],
+    parts["all that they do"],
+    parts["the limit: matrix products"],
+)
+Markdown(
+    f"With the prototype's settings a run takes {alike / whole['the prototype']:.2f} of its time. A default run's updates take {updates:.0f} seconds, and the linear layers' products for the tokens that they "
+    f"compute would take {limit:.1f} in large batches. So we are {updates / limit:.0f} times from that limit. The rest is attention, and the cost of starting a hundred small operations for each token."
+)
 
 # %% [markdown]
 # **Against the project's targets.** For growth, n times the work may cost n times the time and memory, and a tenth more, since batches differ in their numbers of decisions. We show the worst row.

@@ -60,7 +60,7 @@ def test_the_padded_path_of_a_gpu_learns_what_the_cpu_does(plan, monkeypatch):
 def test_the_device_check_passes(cli, device):
     result = cli("check-device", "--device", device)
     assert result.returncode == 0
-    assert result.stdout.count(" ok") == 7
+    assert result.stdout.count(" ok") == 10
 
 
 def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeypatch):
@@ -71,7 +71,7 @@ def test_the_device_check_fails_on_a_device_that_computes_otherwise(cli, monkeyp
     monkeypatch.setattr(device_check, "train", lambda device, run=device_check.train: run(steps=1))
     result = cli("check-device", "--device", "cpu")
     assert result.returncode == 1
-    assert "FAILED" in next(line for line in result.stdout.splitlines() if "gradient" in line)
+    assert [x.split()[-1] for x in result.stdout.splitlines() if "gradient" in x] == ["FAILED"] * 2
 
 
 @pytest.fixture
@@ -95,7 +95,8 @@ def gpu(monkeypatch):
 @pytest.mark.parametrize("name", ["cuda", "mps"])
 @pytest.mark.parametrize(
     ("settings", "large"),
-    [({"world": world}, world in ("reading", "language")) for world in WORLDS] + [({"tasks": 512}, True)],
+    [({"world": world}, world in ("reading", "language")) for world in WORLDS]
+    + [({"tasks": 512}, True), ({"world": "multihop", "width": 256}, True)],
     ids=str,
 )
 def test_auto_takes_a_gpu_only_for_a_large_job(gpu, name, settings, large):

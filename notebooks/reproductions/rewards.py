@@ -10,7 +10,7 @@
 # # A race of rewards
 #
 # Six other papers have a way to make a model work in parallel, or to learn from so faint a signal. Each was tried on
-# its own model and tasks. [Chapter 14](../other_rewards.ipynb) explains them. Here they all meet PARL in the
+# its own model and tasks. [Chapter 15](../other_rewards.ipynb) explains them. Here they all meet PARL in the
 # [search world](../../book/worlds.md#search), on one trainer.
 #
 # There are two heats. The first starts from random weights, where the danger is serial collapse. That is unfair to most of the six,

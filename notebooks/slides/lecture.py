@@ -488,14 +488,14 @@ Which of **our choices** could explain that?
 # %% [markdown] tags=["slide"]
 # ## What this does not show
 #
-# - **K2.5's scores.** Our orchestrator is a small network, and its tasks come already cut into items.
+# - **K2.5's scores.** Our orchestrators are tiny, even the language model that cuts its own tasks.
 # - **That collapse is a law.** We made delegating hard. Over a real reading model, the outcome alone does not
 #   collapse.
 # - **That K2.5 could drop a bonus.** The formulas, the weights and the schedule are ours.
 # - **Anything about other worlds.** An interval covers only the chance in the seeds.
 
 # %% [markdown] tags=["notes"]
-# **2 minutes.** The reading model is in chapter 10. Ask which of these limits worries them most, and what
+# **2 minutes.** The reading model is in chapter 10, and the language model in chapter 12. Ask which of these limits worries them most, and what
 # experiment would remove it.
 
 # %% [markdown] tags=["slide"]

@@ -1,4 +1,4 @@
-"""What the multihop chapter and its reproduction share: the measures of a run, and what each ending must show."""
+"""For the multihop chapter and its reproduction: the measures of a run, and what each ending must show."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -12,7 +12,9 @@ from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording, thinned
 from parl_lite.experiments.run import Run, train
 from parl_lite.rewards import finish_reward, instantiation_reward
+from parl_lite.seeding import seeded
 from parl_lite.viz.widgets import lab, views
+from parl_lite.worlds.multihop.transcripts import Transcript, transcript
 
 FAMILIES = ("deep", "wide", "chain")  # deep first: there the failures differ most
 LANDMARKS = {
@@ -42,6 +44,22 @@ def checkpoint_replay(*trained: tuple[Run, Mapping[int, Any]]) -> Any:
         for family in FAMILIES
     ]
     return views.replay(pd.concat(traces, ignore_index=True), world.budget)
+
+
+def transcript_replay(*trained: tuple[Run, Mapping[int, Any]]) -> Any:
+    """Likewise for the multihop world. Every checkpoint gets the same tasks and noise, and one attempt."""
+    world: Any = trained[0][0].world
+    tasks = world.sample_tasks(2)
+    played: dict[str, dict[int, list[Transcript]]] = defaultdict(dict)
+    for run, policies in trained:
+        for update, policy in policies.items():
+            with seeded(0, 1, held_out=True):
+                episodes = world.rollout(policy, tasks)
+            played[run.label][update] = [
+                transcript(world.vocabulary, episodes, x) for x in range(len(episodes.mask))
+            ]
+    names = [f"{number}, {world.families[family]}" for number, family in enumerate(tasks["family"], 1)]
+    return views.transcripts(played, names, [world.vocabulary.decode(x) for x in tasks["answers"].tolist()])
 
 
 def schedule_ranking() -> Any:

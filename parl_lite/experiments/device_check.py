@@ -53,6 +53,8 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
         if device.type in MOST_RUNS:
             yield from _check_a_cohort(device)
 
+        yield from _check_the_language_model(device)
+
     # Rounding sends two whole runs down different paths, so these agree only as two seeds do.
     on_cpu, on_device = (train(device=name).eval["f1"] for name in ("cpu", device.type))
     yield Comparison("F1 after a default run", abs(on_cpu - on_device), 0.06)
@@ -81,6 +83,21 @@ def _check_a_cohort(device: torch.device) -> Iterator[Comparison]:
     yield Comparison("a cohort's steps against the trainer's, relative", gap, 0.05)
     yield Comparison(
         "its weights, resumed against unbroken", float((ours - weights(stopped[1])).abs().max()), 0.0
+    )
+
+
+def _check_the_language_model(device: torch.device) -> Iterator[Comparison]:
+    """Rounding may tip one token, and the rest of that episode then differs. So these allow more."""
+    plan = make_plan({"world": "multihop", "device": "cpu", "epochs": 1})
+    here, there = plan.trainer(), plan.trainer(device=device)
+    ours, theirs = (
+        evaluate(t.world, partial(t.world.rollout, t.policy), 500, t.device) for t in (here, there)
+    )
+    yield Comparison("multihop: F1 of the pretrained model", abs(ours["f1"] - theirs["f1"]), 5e-3)
+    yield Comparison("multihop: its subagents", abs(ours["subagents"] - theirs["subagents"]), 5e-2)
+    expected, gradient = _first_gradient(here), _first_gradient(there)
+    yield Comparison(
+        "multihop: first gradient, relative", float((gradient - expected).norm() / expected.norm()), 5e-2
     )
 
 

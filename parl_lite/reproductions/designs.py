@@ -365,7 +365,7 @@ class Rewards(Race):
 
 
 class Multihop(Parameters):
-    """Both failures and the cure from several pretrained models, three more rewards, and better warm starts."""
+    """Both failures and the cure from several pretrained models, other rewards, and better warm starts."""
 
     QUESTION = "Do the failures and the cure appear in a language model that writes its own subtasks?"
     TIMES = "quick about 40 seconds, full about 40 minutes"

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks import targets
 from benchmarks.measuring import Row, Size
+from benchmarks.table import merged
 from parl_lite.book.benchmark import Benchmark, spread
 
 
@@ -36,6 +37,15 @@ def test_targets_by_hand():
         (0.5, "at most 1.1: met"),
         (2, "at most 1.1: missed"),
     ]
+
+
+def test_parts_that_are_measured_again_replace_their_own_rows_on_the_same_machine_only():
+    def table(*rows, hardware="ours"):
+        return {"hardware": hardware, "versions": {}, "rows": [{"part": x, "values": [y]} for x, y in rows]}
+
+    assert merged(table(("a", 1), ("b", 2)), table(("b", 3))) == table(("b", 3), ("a", 1))
+    with pytest.raises(SystemExit, match="another machine"):
+        merged(table(("a", 1)), table(("b", 3), hardware="another"))
 
 
 @pytest.mark.slow

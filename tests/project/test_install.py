@@ -54,6 +54,9 @@ def test_it_installs_and_trains(repository, tmp_path, source, summary):
     assert summary(tmp_path / "run")["eval"]["f1"] > 0
 
     if source == "wheel":
+        short = ["--world", "multihop", "--set", "steps=1", "--set", "eval_tasks=50", "--out", "words"]
+        run(site / "bin" / "parl-lite", "train", *short, **outside)
+        assert summary(tmp_path / "words")["baselines"]["expert"]["f1"] > 0.95  # by the shipped model
         few = ["-p", "size", "quick", "-p", "seeds", "1", "-p", "steps", "5"]
         report = run(site / "bin" / "parl-lite", "reproduce", "ablation", *few, "--out", "report", **outside)
         assert "inconclusive: The staged reward" in report

@@ -14,6 +14,7 @@ from parl_lite.traces.trace import MAIN
 from parl_lite.viz.gantt import schedule
 from parl_lite.worlds.countdown.policy import Searcher
 from parl_lite.worlds.countdown.world import CountdownWorld
+from parl_lite.worlds.multihop.transcripts import Transcript
 
 FOLDER = Path(__file__).parent
 STYLE = {"description_width": "8.5em"}
@@ -154,6 +155,27 @@ def thread_tree(
         view.follow("target", ipywidgets.Text(target, description="target", style=STYLE)),
         view.follow("player", choice("policy", list(players))),
         view.follow("attempt", slider("attempt", [str(x + 1) for x in range(len(noise[0]))])),
+    ]
+    return box("widget", [box("controls", controls), view])
+
+
+class TranscriptsView(View):
+    _esm = script("transcripts.js")
+    _css = "\n".join((FOLDER / file).read_text("utf-8") for file in ("widgets.css", "transcripts.css"))
+
+
+def transcripts(
+    played: Mapping[str, Mapping[int, Sequence[Transcript]]], tasks: Sequence[str], answers: Sequence[str]
+) -> Any:
+    """`played[reward][update]` has a transcript for each of the tasks, which have these names and answers."""
+    updates = [str(update) for update in next(iter(played.values()))]
+    view = TranscriptsView(
+        data={"transcripts": [list(x.values()) for x in played.values()], "answers": answers}
+    )
+    controls = [
+        view.follow("reward", choice("reward", list(played))),
+        view.follow("task", choice("task", tasks)),
+        view.follow("update", slider("after update", updates)),
     ]
     return box("widget", [box("controls", controls), view])
 

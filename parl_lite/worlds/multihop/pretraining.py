@@ -4,6 +4,7 @@ It sees working alone done well, and delegating in form only. Where to cut a tas
 """
 
 import hashlib
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
@@ -25,9 +26,7 @@ from parl_lite.worlds.multihop.transformer import Transformer
 
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")  # of the default settings
 VERSION = 1  # part of a model's name in the cache: raise it when the examples or the method change
-OF_THE_MODEL = (
-    "questions", "hops", "chain_hops", "chains", "pretraining", "pretraining_steps", "cut_skill", "width", "layers",
-)  # fmt: skip
+OF_RL_ALONE = ("budget", "subagent_limit")  # every other setting shapes the pretrained model
 EACH = 11  # examples of each of the three kinds in a batch
 BATCHES_AT_ONCE = 25  # of examples that the scripts write
 LEARNING_RATE = 5e-3  # at its peak, for a width of 64
@@ -47,7 +46,7 @@ def examples(settings: MultihopSettings, count: int) -> tuple[Tensor, Tensor]:
     rules = Rules(budget=settings.chain_hops, subagent_limit=settings.hops, context=settings.context)
 
     def play(orchestrator: Script, subagent: Script) -> Rollout:
-        agents = Scripted(orchestrator, vocabulary), Scripted(subagent, vocabulary, resumes=False)
+        agents = Scripted(orchestrator, vocabulary), Scripted(subagent, vocabulary)
         return rules.play(*agents, draw_tasks(settings, vocabulary, count))
 
     cutting = partial(delegating, skill=settings.cut_skill)
@@ -90,8 +89,9 @@ def pretrain(settings: MultihopSettings, device: torch.device) -> Transformer:
 
 
 def weights_file(settings: MultihopSettings, device: torch.device) -> Path:
-    """The package's own for the default settings. Any other is pretrained once, and then found in the cache."""
-    key, default = ([getattr(x, name) for name in OF_THE_MODEL] for x in (settings, MultihopSettings()))
+    """The package's own for the default settings. Any other is pretrained once, and kept in the cache."""
+    names = [field.name for field in fields(MultihopSettings) if field.name not in OF_RL_ALONE]
+    key, default = ([getattr(x, name) for name in names] for x in (settings, MultihopSettings()))
     if key == default:
         return SHIPPED
     path = (

@@ -118,13 +118,14 @@ class Rollout:
 
 def grammar(words: int, device: torch.device) -> Tensor:
     """The next state, for each state and token. (states, words)"""
-    table = torch.arange(OUT_OF_ROOM + 1)[:, None].repeat(1, words)  # by default a state stays
+    table = torch.arange(OUT_OF_ROOM + 1, device=device)[:, None].repeat(1, words)  # by default a state stays
     table[VERB] = MALFORMED
-    table[VERB, [LOOK, SAY, ASK, STOP]] = torch.tensor([ENTITY, ANSWER, PROMPTS, STOPPED])
+    for verb, state in {LOOK: ENTITY, SAY: ANSWER, ASK: PROMPTS, STOP: STOPPED}.items():
+        table[VERB, verb] = state
     table[ENTITY], table[RELATION], table[LOOKED], table[FACT] = RELATION, LOOKED, FACT, VERB
     table[ANSWER] = VERB
     table[PROMPTS, GO] = WAITING
-    return table.to(device)
+    return table
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,8 @@ class Rules:
         facts, text = tasks["facts"], Text.told(TASK, tasks["prompt"])
         episodes = torch.arange(len(facts), device=facts.device)
         steps_left, end = torch.full_like(episodes, self.budget), torch.full_like(episodes, VERB)
-        main_steps, teams = [], []
+        main_steps: list[Tensor] = []
+        teams: list[Team] = []
         while True:
             turn = take_turn(orchestrator, text.tokens, end, facts, episodes, steps_left, self.context)
             text, steps_left, waiting = text.then(turn.text), steps_left - turn.steps, turn.end == WAITING

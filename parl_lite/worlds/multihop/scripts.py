@@ -1,4 +1,4 @@
-"""Scripted agents: the baselines, and the authors of the pretraining text. They play by the model's rules."""
+"""Scripted agents: the baselines, and the authors of the pretraining text. The same rules bind them."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from parl_lite.worlds.multihop.rules import Write
 from parl_lite.worlds.multihop.tasks import ASK, CUT, GO, LOOK, PAD, RESULT, SAY, STOP, UNKNOWN, Vocabulary
 
 CUT_PROBABILITY = 0.4  # at each gap between two words, when cuts fall at random
@@ -25,7 +26,7 @@ def serial(vocabulary: Vocabulary, context: list[int]) -> Iterator[int]:
 
 
 def delegating(vocabulary: Vocabulary, context: list[int], skill: float) -> Iterator[int]:
-    """Cut the task into prompts, and repeat what comes back. With no skill, every gap is cut equally often."""
+    """Cut the task into prompts, and repeat what comes back. With no skill, all gaps are cut alike."""
     first, *rest = context[1:-1]
     yield from (ASK, first)
     for token in rest:
@@ -56,14 +57,13 @@ def expert(vocabulary: Vocabulary, context: list[int]) -> Iterator[int]:
 class Scripted:
     """A script as an `Agent` of the rules. It serves one batch, through all of its stages."""
 
-    def __init__(self, script: Script, vocabulary: Vocabulary, resumes: bool = True) -> None:
-        self.script, self.vocabulary, self.resumes = script, vocabulary, resumes
+    def __init__(self, script: Script, vocabulary: Vocabulary) -> None:
+        self.script, self.vocabulary = script, vocabulary
         self.contexts: list[list[int]] = []
+        self.running: dict[int, Iterator[int]] = {}
 
-    def __call__(self, contexts: Tensor, live: Tensor) -> Callable[..., tuple[Tensor, Tensor]]:
-        if not (self.contexts and self.resumes):
-            self.contexts = [[] for _ in contexts]
-            self.running: dict[int, Iterator[int]] = {}
+    def __call__(self, contexts: Tensor, live: Tensor) -> Write:
+        self.contexts = self.contexts or [[] for _ in contexts]
         for context, tokens in zip(self.contexts, contexts.tolist(), strict=True):
             context[:] = [token for token in tokens if token != PAD]
         return self.write

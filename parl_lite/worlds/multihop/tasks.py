@@ -17,9 +17,11 @@ KEYWORDS = ("task:", "subtask:", "go", "look", "say", "ask", "|", "stop", "=", "
 TASK, SUBTASK, GO, LOOK, SAY, ASK, CUT, STOP, RESULT, UNKNOWN = range(len(KEYWORDS))
 PAD = -1  # fills a row out. It is no word, so the model cannot write it
 
-ENTITIES = "ant bat bee cat cod cow crab deer dog duck eel elk fox frog goat hare hen mole owl pig ram seal toad wolf"
-RELATIONS = "aunt boss coach cook cousin doctor friend guest guide host judge niece nurse pilot pupil rival teacher twin"
-FAMILIES = WIDE, CHAIN = "wide", "chain"
+ENTITIES = """ant bat bee cat cod cow crab deer dog duck eel elk fox frog goat hare hen mole owl pig ram seal
+    toad wolf"""
+RELATIONS = """aunt boss coach cook cousin doctor friend guest guide host judge niece nurse pilot pupil rival
+    teacher twin"""
+FAMILIES = ("wide", "chain")
 
 
 class Vocabulary:
@@ -62,7 +64,7 @@ def _names(words: str, count: int) -> list[str]:
 def draw_tasks(settings: MultihopSettings, vocabulary: Vocabulary, count: int) -> Tasks:
     """`prompt` is (B, tokens), `answers` (B, questions), and `facts[b, entity, relation]` an entity.
 
-    No entity starts two questions of a task, and no relation comes twice, so a small model can find its place.
+    No word comes twice in a prompt, so that a small model can find its place in it.
     """
     entities, relations, rows = vocabulary.entities, vocabulary.relations, torch.arange(count)[:, None]
     facts = torch.full((count, len(vocabulary), len(vocabulary)), UNKNOWN, dtype=torch.int16)
@@ -83,7 +85,7 @@ def draw_tasks(settings: MultihopSettings, vocabulary: Vocabulary, count: int) -
 
 
 def _hops(settings: MultihopSettings, count: int) -> tuple[Tensor, Tensor]:
-    """Of each question, if the task is a chain and if it is wide. A wide one has a question of the most hops."""
+    """Each question's, if the task is a chain and if it is wide. A wide task has one of the longest kind."""
     most, places = settings.questions, torch.arange(settings.questions)
     chain = torch.randint(settings.hops + 1, settings.chain_hops + 1, (count, 1)) * (places == 0)
     asked = torch.randint(ceil(2 * most / 3), most + 1, (count, 1))

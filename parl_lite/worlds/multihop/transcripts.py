@@ -1,4 +1,4 @@
-"""Episodes in words: a line for each call, with every subagent's own context under the call that started it."""
+"""Episodes in words: a line for each call, and each subagent's context under the call that started it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -60,8 +60,9 @@ def transcript(vocabulary: Vocabulary, episodes: Episodes, row: int) -> Transcri
                     Line(started, _spans(vocabulary, context), "" if team.finished[member] else note)
                 )
     summary = (
-        f"The orchestrator {ENDINGS[int(rollout.end[row])]}. F1: {episodes.performance[row]:.2f}. Critical steps: "
-        f"{episodes.critical_steps[row]}. Subagents: {started}, of which {episodes.finished[row]} finished."
+        f"The orchestrator {ENDINGS[int(rollout.end[row])]}. F1: {episodes.performance[row]:.2f}. "
+        f"Critical steps: {episodes.critical_steps[row]}. "
+        f"Subagents: {started}, of which {episodes.finished[row]} finished."
     )
     return Transcript(lines, summary)
 

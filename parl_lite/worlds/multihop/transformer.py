@@ -154,6 +154,5 @@ class Decoder:
     def _attend(self, layer: int, qkv: Tensor) -> Tensor:
         cache = self.cache[:, layer, :, :, : self.column]
         cache[:, :, :, -1] = qkv[:, 1:]
-        return scaled_dot_product_attention(
-            qkv[:, 0, :, None], *cache.unbind(1), self.mask[..., : self.column]
-        )
+        keys, values = cache.unbind(1)
+        return scaled_dot_product_attention(qkv[:, 0, :, None], keys, values, self.mask[..., : self.column])

@@ -1,0 +1,53 @@
+"""The transcripts on their built page, where there is no kernel."""
+
+import pytest
+from playwright.sync_api import expect
+
+from parl_lite.seeding import seeded
+from parl_lite.worlds.multihop.world import MultihopWorld
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def show(site, visit):
+    def open_widget(**screen):
+        page = visit((site / "notebooks" / "writing_subtasks.html").as_uri(), **screen)
+        page.locator(".transcript").wait_for()
+        return page.locator(".parl-widget")
+
+    return open_widget
+
+
+def test_the_marked_tokens_are_those_in_the_loss(show):
+    widget, world = show(), MultihopWorld()
+    with seeded(0, 1, held_out=True):
+        before_rl = world.rollout(world.build_policy(), world.sample_tasks(2))
+    assert before_rl.subagents.any()
+    for row, (tokens, mask) in enumerate(zip(before_rl.actions, before_rl.mask, strict=True)):
+        widget.get_by_label("task").select_option(index=row)
+        expect(widget.locator(".transcript > div").first).to_contain_text(
+            world.vocabulary.decode(tokens[:5].tolist())
+        )
+        expect(widget.locator(".subagent")).to_have_count(int(before_rl.subagents[row]))
+        marked = widget.locator(".transcript mark").all_inner_texts()
+        assert " ".join(marked) == world.vocabulary.decode(tokens[mask].tolist())
+
+
+@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (400, "dark")])
+def test_each_reward_ends_in_its_own_way_and_the_text_is_legible(show, luminance, width, theme):
+    widget = show(width=width, theme=theme)
+    widget.get_by_role("slider", name="after update").press("End")
+    expect(widget.locator(".verdict")).to_contain_text("Subagents: 0")
+    widget.get_by_label("reward").select_option(label="parl")
+    expect(widget.locator(".subagent").first).to_be_visible()
+    widget.get_by_label("reward").select_option(label="instantiation-only")
+    expect(widget.locator(".transcript")).to_contain_text("stopped with no answer")
+
+    ground = luminance(widget.evaluate("x => getComputedStyle(x).backgroundColor"))
+    assert (ground < 0.2) == (theme == "dark")
+    texts = widget.locator("label:visible, select, p, mark, .transcript span")
+    inks = texts.evaluate_all("x => x.map(t => getComputedStyle(t).color)")
+    assert all(max(ink / ground, ground / ink) > 4.5 for ink in map(luminance, set(inks)))
+    assert max(texts.evaluate_all("x => x.map(e => e.getBoundingClientRect().right)")) <= width
+    assert widget.page.problems == []
