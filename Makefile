@@ -29,7 +29,8 @@ test: book
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/.all
+lint: .venv/.all node_modules
+	npx eslint .
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -46,6 +47,10 @@ lab: .venv/.all
 bench: .venv/.all
 	$(BIN)/python -m benchmarks.table $(addprefix --prototype ,$(wildcard ../shared/prototype/swarm.py)) \
 		$(addprefix --multihop-prototype ,$(wildcard ../shared/prototype/multihop.py)) $(ARGS)
+
+node_modules: package-lock.json
+	npm ci --no-audit --no-fund
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("parl-lite needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -2,7 +2,7 @@ title: parl-lite
 author: the parl-lite contributors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", _build, runs]
+exclude_patterns: [".*", _build, node_modules, runs]
 
 repository:
   url: ""  # the repository's address on GitHub: setting it shows the Colab and Binder buttons
