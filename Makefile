@@ -31,6 +31,7 @@ test: book
 
 lint: .venv/.all node_modules
 	npx eslint .
+	npx tsc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -29,7 +29,7 @@ sphinx:
     cell_labels: tools/extensions
     launch_buttons: tools/extensions
     no_thebe: tools/extensions
-    offline_widgets: tools/extensions
+    widgets: tools/extensions
   recursive_update: true
   config:
     html_theme_options:
@@ -44,10 +44,6 @@ sphinx:
     nb_code_prompt_hide: Hide the code
     nb_execution_raise_on_error: true
     nb_render_markdown_format: myst
-    nb_ipywidgets_js:
-      widgets/requirejs/require.js: {}
-      widget_setup.js: {}
-      widgets/@jupyter-widgets/html-manager/dist/embed-amd.js: {}
     myst_heading_anchors: 3
     autodoc_typehints: none
     autodoc_member_order: bysource

@@ -42,7 +42,8 @@ from torch.testing import assert_close
 from parl_lite import Constant, Episodes, Linear, StagedReward, group_advantages
 from parl_lite.book import Claim, show_source
 from parl_lite.book.examples import ending, tally, three_episodes
-from parl_lite.book.widgets import checkpoint_replay, lambda_lab, schedule_ranking
+from parl_lite.book.playground import playground
+from parl_lite.book.widgets import checkpoint_replay, schedule_ranking
 from parl_lite.experiments.recordings import Recording
 from parl_lite.experiments.run import train_with_snapshots
 from parl_lite.seeding import seeded
@@ -302,20 +303,20 @@ Claim(
 # lasts long enough, and then stops.
 
 # %% [markdown]
-# ## The lab
+# ## The playground
 #
-# Here is the whole [recording](instantiation_reward.ipynb#is-there-a-right-amount). Every stop of the sliders
-# is five real runs, and nothing is interpolated. The Gantt chart is of the seed with the median F1, and is the
-# median of 31 attempts at one task. Some things to look for:
+# Now draw a schedule of your own. This trains the same environment with the same loss, in your browser, on three seeds.
+# [Its own page](../book/playground.md) explains the controls. Some things to try:
 #
-# 1. With λ falling to 0 by 30%, what is the smallest pair of weights that gives five healthy seeds?
-# 2. Which setting has the highest F1? Does it use both bonuses?
-# 3. Find a setting whose seeds disagree. What would you have concluded from just one of them?
+# 1. Press **Reset**, and **Step** through the first updates. Then press **Bonuses off now**, and **Play**. How many updates of bonus does delegating need to survive?
+# 2. With λ falling to 0 by 30%, how low can you drag both starting points and still get three healthy seeds?
+# 3. Which schedule gives the highest F1? Does it use both bonuses? Check it with another first seed.
 #
-# In JupyterLab the lab also has a button that trains a setting of your own, and draws it over the others.
+# In JupyterLab, `lab.set(budget=24)` steers it from Python, and `lab.curves` and `lab.scores` hold its results.
 
 # %%
-lambda_lab()
+lab = playground()
+lab
 
 # %% [markdown]
 # ## What this does not show

@@ -226,7 +226,7 @@ Claim(
 
 # %% [markdown]
 # This is no fair contest, since we chose our weights for this world and open-parl's were never meant for it.
-# You can try its form with other weights in the [λ lab](annealing.ipynb#the-lab).
+# To try its form with another weight, call `train(preset="open-parl", lambda_parallel=0.5)`.
 #
 # ## Is the finish reward enough alone?
 #

@@ -43,6 +43,7 @@ from torch import Tensor
 
 from parl_lite.book import Claim, show_source
 from parl_lite.book.examples import typical_episode, typical_task
+from parl_lite.book.playground import be_the_orchestrator
 from parl_lite.episodes import Tasks
 from parl_lite.seeding import seeded
 from parl_lite.trainer import Trainer
@@ -247,6 +248,16 @@ figure
 # *What can be done side by side is what is ready, however many items there are.* Each dot is an item of a typical
 # task, filled if it is ready at the start. An arrow leads to an item from the one that it needs.
 #
+# ## Your turn
+#
+# Play a task yourself. Choose a specialist for each item that you hand over, or press **Follow the hints**, and then **Delegate**. Or press
+# **Work alone**. The bars on an item are its hint. When the episode ends, you are scored beside two scripts from the next section
+# and a trained policy. Try a task of each kind.
+
+# %% tags=["remove-input"]
+be_the_orchestrator()
+
+# %% [markdown]
 # ## Three policies
 #
 # A **policy** is the rule by which the orchestrator decides: an observation goes in, and an action comes out. From

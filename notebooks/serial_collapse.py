@@ -41,6 +41,7 @@ from IPython.display import Markdown
 from parl_lite import StagedReward
 from parl_lite.book import Claim, show_source
 from parl_lite.book.examples import slope_of_delegating
+from parl_lite.book.playground import valley
 from parl_lite.book.widgets import checkpoint_replay
 from parl_lite.experiments.run import train_with_snapshots
 from parl_lite.seeding import seeded
@@ -228,6 +229,17 @@ Claim(
     f"{straight.mean(0).min():.2f} before it climbs to {straight[:, -1].mean():.2f}.",
     seeds=len(maps),
 )
+
+# %% [markdown]
+# ### Follow the gradient yourself
+#
+# The script above knows *where* to delegate. An untrained network does not: it delegates in half of all its stages, on chains too, and
+# that makes the valley deeper. Here is the map for such a policy, with the path that the gradient takes from a start that you can drag.
+# With no bonus it collapses, although both numbers move equally fast. How much skill must it start with to escape? Then put the start
+# back, and raise λ1: that is the next chapter's bonus.
+
+# %% tags=["remove-input"]
+valley()
 
 # %% [markdown]
 # ## The gradient points the wrong way

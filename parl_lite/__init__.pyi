@@ -23,5 +23,6 @@ from .schedules import Constant as Constant
 from .schedules import Cosine as Cosine
 from .schedules import Linear as Linear
 from .schedules import Phases as Phases
+from .schedules import PiecewiseLinear as PiecewiseLinear
 
 __version__: str

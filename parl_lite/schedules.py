@@ -59,6 +59,32 @@ class Cosine:
 
 
 @dataclass(frozen=True)
+class PiecewiseLinear:
+    """Straight lines through `points`, each (progress, factor), and level outside them.
+
+    Two points at the same progress make a step, and from there on the later one counts.
+    """
+
+    points: Sequence[tuple[float, float]]
+
+    def __post_init__(self) -> None:
+        checks.positive(len(self.points), "the number of points")
+        for progress, factor in self.points:
+            checks.within(progress, "a point's progress", high=1)
+            checks.within(factor, "a point's factor")
+        if any(later < earlier for (earlier, _), (later, _) in pairwise(self.points)):
+            raise ValueError("the points must be in order of progress")
+
+    def __call__(self, progress: float | Tensor) -> Tensor:
+        progress = _checked(progress)
+        factor = torch.full_like(progress, self.points[0][1])
+        for (start, first), (end, last) in pairwise(self.points):
+            between = first + (last - first) * (progress - start) / (end - start or 1)
+            factor = torch.where(progress >= end, last, torch.where(progress >= start, between, factor))
+        return factor
+
+
+@dataclass(frozen=True)
 class Phases:
     """factor = levels[k] in phase k. Phases change at `boundaries`, or else are of equal length."""
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from parl_lite import Constant, Cosine, Linear, Phases
+from parl_lite import Constant, Cosine, Linear, Phases, PiecewiseLinear
 
 SCHEDULES = [Constant(), Linear(0.5), Cosine(0.5), Phases([1, 0.5, 0.1])]
 PROGRESS = [0, 0.125, 0.25, 0.5, 0.75, 1, 7]
@@ -51,3 +51,16 @@ def test_stays_on_the_device(schedule):
     factors = schedule(torch.zeros(2, 3, device="meta"))
     assert factors.is_meta
     assert factors.shape == (2, 3)
+
+
+def test_a_piecewise_linear_schedule_by_hand():
+    schedule = PiecewiseLinear([(0.2, 1), (0.4, 2), (0.4, 0.5), (0.9, 0)])
+    progress = torch.tensor([0, 0.2, 0.3, 0.399, 0.4, 0.65, 0.9, 3], dtype=torch.float64)
+    assert schedule(progress).tolist() == pytest.approx([1, 1, 1.5, 1.995, 0.5, 0.25, 0, 0])
+    assert PiecewiseLinear([(0.5, 0.3)])(0.9) == 0.3
+
+
+@pytest.mark.parametrize("points", [[], [(0.5, 1), (0.4, 1)], [(2, 1)], [(0, -1)], [(0, math.nan)]], ids=str)
+def test_points_that_make_no_schedule_are_refused(points):
+    with pytest.raises(ValueError, match="point"):
+        PiecewiseLinear(points)

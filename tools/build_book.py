@@ -13,8 +13,9 @@ import nbformat
 from jupyter_cache import get_cache
 
 from parl_lite.course.editions import find_sources, release
-from tools.chapters import FRONT_PAGE, ROOT, chapters, execute, reproductions
+from tools.chapters import PAGES_WITH_WIDGETS, ROOT, chapters, execute, reproductions
 from tools.claims_page import claims_page, verdicts_page
+from tools.extensions.widgets import publish
 from tools.slides import build_slides
 
 BUILD = ROOT / "_build"
@@ -37,6 +38,7 @@ def run(source: Path) -> Any:
 def keep(source: Path, notebook: Any) -> None:
     for cell in notebook.cells:
         cell.metadata.pop("execution", None)  # with these times the cache would not know it again
+    publish(notebook)
     kept = EXECUTED / f"{source.stem}.ipynb"
     nbformat.write(notebook, kept)
     get_cache(BUILD / ".jupyter_cache").cache_notebook_file(str(kept), check_validity=False, overwrite=True)
@@ -47,12 +49,12 @@ def executed(sources: list[Path]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    sources = {source.stem: source for source in [FRONT_PAGE, *chapters(), *reproductions()]}
+    sources = {source.stem: source for source in [*PAGES_WITH_WIDGETS, *chapters(), *reproductions()]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=sources, help="keep the last build's other outputs")
     only = parser.parse_args().only
     if not shutil.which("npm"):  # said now, and not after the chapters have run
-        sys.exit("Building the book needs npm, which comes with Node.js, to fetch the widgets' scripts.")
+        sys.exit("Building the book needs npm, which comes with Node.js, to fetch two libraries.")
 
     # The cache cannot tell when the package has changed, so a whole build starts from nothing.
     for folder in [BUILD] if only is None else [BUILD / "html", BUILD / ".doctrees", ASSIGNMENTS]:

@@ -13,9 +13,13 @@ import jupytext
 import nbformat
 import yaml
 
+from tools.extensions.widgets import STATE
+
 ROOT = Path(__file__).resolve().parents[1]
-FRONT_PAGE = ROOT / "book" / "index.md"  # a notebook too, for its widget
-WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
+PAGES_WITH_WIDGETS = [
+    ROOT / "book" / "index.md",
+    ROOT / "book" / "playground.md",
+]  # so they are notebooks too
 
 
 def chapters(folder: str = "notebooks") -> list[Path]:
@@ -52,7 +56,7 @@ def execute(source: Path, package: Path = ROOT) -> tuple[Any, str | None]:
 
 def _swallowed_errors(notebook: Any) -> Iterator[str]:
     """When a widget's callback raises, ipywidgets prints the error and the cell counts as a success."""
-    widgets = notebook.metadata.get("widgets", {}).get(WIDGET_STATE, {}).get("state", {})
+    widgets = notebook.metadata.get("widgets", {}).get(STATE, {}).get("state", {})
     for holder in [*notebook.cells, *(widget["state"] for widget in widgets.values())]:
         for output in holder.get("outputs", []):
             if output["output_type"] == "error":

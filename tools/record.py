@@ -4,15 +4,12 @@ import argparse
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
 
 from parl_lite import Run, sweep
-from parl_lite.book.examples import typical_episode
 from parl_lite.experiments.devices import hardware
 from parl_lite.experiments.folder import SUMMARY, read_record
 from parl_lite.experiments.plan import varied
@@ -33,21 +30,6 @@ SWEEPS = {
 }
 
 
-def typical_episodes(runs: list[Run]) -> pd.DataFrame:
-    """For each arm, the seed of median F1 plays a task of each family."""
-    arms = defaultdict(list)
-    for number, run in enumerate(runs):
-        arms[run.label].append(number)
-    traces = []
-    for numbers in arms.values():
-        median = sorted(numbers, key=lambda number: runs[number].eval["f1"])[len(numbers) // 2]
-        kept: Any = runs[median]
-        traces += [
-            typical_episode(kept.world, kept.policy.act, x).assign(run=median) for x in kept.world.families
-        ]
-    return pd.concat(traces).astype({"finished": int})
-
-
 def write(folder: Path, commands: list[str], runs: list[Run], measured: list[Path]) -> None:
     first, summary = runs[0].config, read_record(Path(str(runs[0].folder), SUMMARY))
     assert summary is not None
@@ -64,8 +46,6 @@ def write(folder: Path, commands: list[str], runs: list[Run], measured: list[Pat
         "baselines": pd.DataFrame(baselines).drop_duplicates(),
         "curves": pd.concat(thinned(run.metrics).assign(run=number) for number, run in enumerate(runs)),
     }
-    if folder.name == "lambda-lab":
-        tables["episodes"] = typical_episodes(runs)
     tables |= {f"{MEASURED}/{path.stem}": pd.read_csv(path) for path in measured}
 
     for name, table in tables.items():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from nbconvert import SlidesExporter
 
+from parl_lite.viz.widgets.bundle import archive
 from tools.chapters import ROOT, execute
-from tools.extensions.offline_widgets import archive
 
 LECTURE = ROOT / "notebooks" / "slides" / "lecture.ipynb"
 PARTS = ("slide", "fragment", "notes", "skip")

@@ -445,7 +445,7 @@ subagents on a wide task, and {mean("parl", "subagents", "chain"):.1f} on a chai
 # | r<sub>finish</sub> | prevents spurious parallelism |
 # | λ₁ and λ₂ fall to 0 | leaves only the task's score at the end |
 #
-# [Try it in the λ lab.](../book/index.html#try-it) What if the bonuses end very early? What if λ₁ is 0?
+# [Try it in the playground.](../book/playground.html) What if the bonuses end very early? What if λ₁ is 0?
 
 # %% tags=["notes"]
 early = lab.select(reward="staged", lambda_parallel=1, lambda_finish=1, anneal=0.03)

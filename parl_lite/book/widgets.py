@@ -2,27 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from parl_lite.book.examples import NAMES, ending, tally, three_episodes, typical_episode
+from parl_lite.book.examples import NAMES, three_episodes, typical_episode
 from parl_lite.experiments.plan import make_plan
-from parl_lite.experiments.recordings import Recording, thinned
-from parl_lite.experiments.run import Run, train
+from parl_lite.experiments.run import Run
 from parl_lite.rewards import finish_reward, instantiation_reward
 from parl_lite.seeding import seeded
-from parl_lite.viz.widgets import lab, views
+from parl_lite.viz.widgets import views
 from parl_lite.worlds.multihop.transcripts import Transcript, transcript
 
 FAMILIES = ("deep", "wide", "chain")  # deep first: there the failures differ most
-LANDMARKS = {
-    "collapse": ("staged", 0, 0, 0),
-    "spurious": ("staged", 1, 0, 0),
-    "healthy": ("staged", 1, 1, 0.3),
-    "open-parl's own": ("convex", 0.1, 0, 1),
-}
 SCHEDULES: dict[str, dict[str, Any]] = {
     "linear, λ2 = 0": {"lambda_finish": 0},
     "linear": {},
@@ -76,32 +68,3 @@ def schedule_ranking() -> Any:
             terms = {"performance": performance, "parallel": parallel, "finish": finish}
             tables.append(pd.DataFrame(moment | weights | terms))
     return views.ranking(pd.concat(tables))
-
-
-def lambda_lab() -> Any:
-    recording = Recording("lambda-lab")
-    seeds, arms = defaultdict(list), {}
-    for number, run in zip(recording.runs.index, recording.select(), strict=True):
-        seeds[tuple(run.config[axis] for axis in lab.AXES)].append((number, run))
-    for setting, pairs in seeds.items():
-        numbers, runs = zip(*pairs, strict=True)
-        f1 = fmean(run.eval["f1"] for run in runs)
-        verdict = f"Of {len(runs)} seeds: {tally(runs)}. Mean F1 {f1:.2f}."
-        traces = recording.episodes[recording.episodes["run"].isin(numbers)]
-        arms[setting] = lab.arm([pd.DataFrame(run.metrics) for run in runs], verdict, traces)
-    return lab.lambda_lab(
-        arms,
-        landmarks=LANDMARKS,
-        families=FAMILIES,
-        baselines={name: runs[0].baselines[name] for name in ("serial", "expert")},
-        budget=runs[0].config["budget"],
-        train=_train_own,
-    )
-
-
-def _train_own(settings: dict[str, Any]) -> tuple[pd.DataFrame, str]:
-    if settings["reward"] == "convex":
-        settings = settings | {"lambda_finish": 0}
-    run = train("search", device="cpu", **settings)
-    named = ", ".join(f"{name}={value}" for name, value in settings.items())
-    return thinned(run.metrics), f"Your run ({named}) ended {ending(run)}, with F1 {run.eval['f1']:.2f}."

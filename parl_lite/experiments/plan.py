@@ -15,7 +15,15 @@ from parl_lite.experiments.devices import choose_device
 from parl_lite.experiments.folder import refuse_changes
 from parl_lite.experiments.plugins import Plugin, worlds_with_setting
 from parl_lite.experiments.rivals import OTHER_REWARDS, penalised
-from parl_lite.experiments.settings import LAMBDAS, PRESETS, REWARDS, Settings, names_a_file, validate
+from parl_lite.experiments.settings import (
+    LAMBDAS,
+    PRESETS,
+    REWARDS,
+    SCHEDULES,
+    Settings,
+    names_a_file,
+    validate,
+)
 from parl_lite.loss import advantages_kernel, narrowed
 from parl_lite.other_rewards import dler_advantages
 from parl_lite.rewards import ConvexReward, StagedReward
@@ -25,7 +33,7 @@ from parl_lite.trainer import Trainer
 
 TAKEN = (*Settings.model_fields, "world", "reward", "arms", "out", "resume", "progress")
 #: Only the built-in rewards read these, so beside a user's own they can mean that one's arguments.
-OF_OUR_REWARDS = (*LAMBDAS, "schedule", "subagent_cap", "bonus_scale")
+OF_OUR_REWARDS = (*LAMBDAS, *SCHEDULES, "schedule", "subagent_cap", "bonus_scale")
 
 
 @dataclass(frozen=True)
@@ -131,8 +139,9 @@ def make_plan(overrides: Mapping[str, Any], base: Mapping[str, Any] | None = Non
     _refuse_unknown([*defaults, *overrides], known)
 
     off, why = _switched_off(preset, reward)
-    settings = validate(Settings, values).model_copy(update=dict.fromkeys(off, 0.0))
-    notes = [f"{name} is switched off {why}." for name in off if overrides.get(name)]
+    fixed = dict.fromkeys(off, 0.0) | dict.fromkeys(SCHEDULES if "anneal" in off else ())
+    settings = validate(Settings, values).model_copy(update=fixed)
+    notes = [f"{name} is switched off {why}." for name in fixed if overrides.get(name)]
     if overrides.get("bonus_scale", 1) != 1 and reward not in list(OTHER_REWARDS):
         notes.append(f"bonus_scale does not apply to the reward {getattr(reward, 'name', reward)}.")
 

@@ -6,7 +6,7 @@ A recording is a folder under `recorded/`:
 - `runs.csv`: a row for each run, with the settings that vary and its held-out scores;
 - `baselines.csv`: the same scores for each baseline and seed, and each world if its settings vary;
 - `curves.csv`: each run's log, as means over the updates since the row before;
-- `episodes.csv`, for the λ lab: a typical episode of each family, by each arm's median seed;
+- `episodes.csv`, in `lambda-lab`: typical episodes, which an assignment draws on, and which never change;
 - `measured/`, for some reproductions: the tables that their notebooks measured on the trained policies;
 - for the language world, `transcripts.csv`, and the trace and transcript of one episode over a server.
 

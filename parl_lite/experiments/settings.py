@@ -1,15 +1,16 @@
 """The settings that every world shares, the presets over them, and the forms in which people write them."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from parl_lite.rewards import DEFAULT_CAP, ConvexReward, StagedReward
-from parl_lite.schedules import Constant, Cosine, Linear, Phases, Schedule
+from parl_lite.schedules import Constant, Cosine, Linear, Phases, PiecewiseLinear, Schedule
 from parl_lite.support.files import read_toml
 
 MOST_EPISODES = 65_536  # in one update
@@ -32,6 +33,25 @@ class Checked(BaseModel):
     )
 
 
+def _points(text: str) -> PiecewiseLinear:
+    pairs = [pair.split(":") for pair in re.split(r"[\s,;]+", text.strip())]
+    try:
+        points = [(float(progress), float(factor)) for progress, factor in pairs]
+    except ValueError:
+        raise ValueError('should be points of the form PROGRESS:FACTOR, such as "0:1 0.3:0"') from None
+    return PiecewiseLinear(points)
+
+
+def _as_points_text(value: Any) -> Any:
+    """In one spelling, and as text, which a table's cell can hold. A list of pairs is taken too."""
+    if isinstance(value, list | tuple) and all(isinstance(x, list | tuple) for x in value):
+        value = " ".join(":".join(map(str, pair)) for pair in value)
+    return None if value is None else " ".join(f"{x:.12g}:{y:.12g}" for x, y in _points(str(value)).points)
+
+
+Points = Annotated[Annotated[str, Field(max_length=10_000)] | None, BeforeValidator(_as_points_text)]
+
+
 class Settings(Checked):
     """The book's page on settings says what each one means."""
 
@@ -49,6 +69,8 @@ class Settings(Checked):
     lambda_finish: float = Field(1.0, ge=0, le=1_000)
     anneal: float = Field(0.3, ge=0, le=1)
     schedule: Literal["linear", "cosine", "phases"] = "linear"
+    parallel_schedule: Points = None
+    finish_schedule: Points = None
     subagent_cap: int = Field(DEFAULT_CAP, ge=1)
     lambda_critical: float = Field(0.0, ge=0, le=1_000)
     fade_critical: bool = True
@@ -113,6 +135,7 @@ class Preset:
 
 
 LAMBDAS = ("lambda_parallel", "lambda_finish", "anneal")
+SCHEDULES = ("parallel_schedule", "finish_schedule")  # where `anneal` is switched off, so are these
 PRESETS = {
     "outcome-only": Preset(off=LAMBDAS),
     "instantiation-only": Preset(off=("lambda_finish", "anneal")),
@@ -132,18 +155,29 @@ PRESETS = {
 
 
 def staged(settings: Settings) -> StagedReward:
-    schedules = _schedule(settings, AEGIR_PARALLEL), _schedule(settings, AEGIR_FINISH)
-    return StagedReward(settings.lambda_parallel, settings.lambda_finish, schedules, settings.subagent_cap)
+    parallel = _schedule(settings, settings.parallel_schedule, AEGIR_PARALLEL)
+    finish = _schedule(settings, settings.finish_schedule, AEGIR_FINISH)
+    return StagedReward(
+        settings.lambda_parallel, settings.lambda_finish, (parallel, finish), settings.subagent_cap
+    )
 
 
 def convex(settings: Settings) -> ConvexReward:
-    return ConvexReward(settings.lambda_parallel, _schedule(settings, AEGIR_PARALLEL), settings.subagent_cap)
+    schedule = _schedule(settings, settings.parallel_schedule, AEGIR_PARALLEL)
+    if (
+        isinstance(schedule, PiecewiseLinear)
+        and settings.lambda_parallel * max(y for _, y in schedule.points) > 1
+    ):
+        raise ValueError("parallel_schedule takes λ above 1, which the convex reward does not allow")
+    return ConvexReward(settings.lambda_parallel, schedule, settings.subagent_cap)
 
 
 REWARDS = {"staged": staged, "convex": convex}
 
 
-def _schedule(settings: Settings, phases: tuple[float, ...]) -> Schedule:
+def _schedule(settings: Settings, points: str | None, phases: tuple[float, ...]) -> Schedule:
+    if points:
+        return _points(points)
     if settings.anneal == 0:
         return Constant()
     if settings.schedule == "phases":

@@ -1,5 +1,6 @@
 import sys
 
+import pandas as pd
 import pytest
 
 from parl_lite import ConvexReward
@@ -99,3 +100,42 @@ def test_a_missing_extra_gives_the_install_command(cli, monkeypatch, tmp_path):
     result = cli("train", "--world", "reading", "--out", tmp_path)
     assert result.returncode == 2
     assert 'pip install ".[models]"' in result.stderr
+
+
+@pytest.mark.parametrize("points", ["0:1 0.5:0", " 0.0:1.0,  .5:0 ", [[0, 1], [0.5, 0]]], ids=str)
+def test_a_schedule_of_ones_own_multiplies_its_lambda_and_leaves_the_other(points):
+    plan = make_plan({"parallel_schedule": points, "lambda_parallel": 2, "anneal": 0})
+    assert plan.config["parallel_schedule"] == "0:1 0.5:0" and plan.reward.lambdas(0.125) == (1.5, 1)
+
+
+def test_a_preset_that_does_not_anneal_switches_a_schedule_off():
+    plan = make_plan({"preset": "constant", "finish_schedule": "0:1 0.5:0"})
+    assert plan.reward.lambdas(0.9) == (1, 1) and "finish_schedule is switched off" in plan.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        *(({"finish_schedule": x}, "PROGRESS:FACTOR") for x in ("", "fast", "0:1:2", 0.5, [1, 2], "0,5:1")),
+        ({"finish_schedule": "0:1 30:0"}, "progress"),
+        ({"finish_schedule": "0.5:1 0:0"}, "in order"),
+        ({"preset": "open-parl", "parallel_schedule": "0:20"}, "above 1"),
+    ],
+    ids=str,
+)
+def test_a_schedule_that_cannot_be_read_is_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        make_plan(settings)
+
+
+@pytest.mark.slow
+def test_a_grid_of_schedules_trains_as_the_built_in_one_does(cli, tmp_path):
+    same = ["--set", "steps=10", "--set", "eval_tasks=50", "--seeds", "2"]
+    grid = ["--set", "finish_schedule=0:1 0.3:0", "--grid", "parallel_schedule=0:1 0.3:0,0:0"]
+    assert cli("sweep", *same, *grid, "--out", tmp_path / "drawn").returncode == 0
+    assert cli("sweep", *same, "--out", tmp_path / "plain").returncode == 0
+    drawn, plain = (
+        pd.read_csv(tmp_path / x / "results.csv")["subagents"].tolist() for x in ("drawn", "plain")
+    )
+    assert drawn[:2] == pytest.approx(plain, abs=0.1) and drawn[2:] != drawn[:2]
+    assert "0:0" in cli("compare", tmp_path / "drawn", tmp_path / "plain").stdout

@@ -99,7 +99,8 @@ def test_a_transcript_by_hand():
         "[task: fox rival teacher elk cook go]",
         "look rival fox [= ?]",
         "ask fox rival teacher | | elk cook go",
-        "    subagent 1: [subtask: fox rival teacher go] look fox rival [= owl] look owl teacher [= hen] say hen stop",
+        "    subagent 1: [subtask: fox rival teacher go] "
+        "look fox rival [= owl] look owl teacher [= hen] say hen stop",
         "    subagent 2: [subtask: go] stop  # stopped with no answer",
         "    subagent 3: [subtask: elk cook go] look elk cook [= bee] say bee stop",
         "[= hen bee go]",

@@ -1,6 +1,7 @@
-"""Widgets that need no kernel: ipywidgets controls, tied in the browser to a view that carries its own data.
+"""Widgets that need no kernel: each carries its data to a script, which draws it and its controls.
 
-`observe` and `interact` call Python, so on a published page they would do nothing. `jslink` does not.
+So the same script serves in Jupyter, through anywidget, and on a published page. `playground/` has the search
+world's twin, and the three widgets that run it.
 """
 
 from parl_lite.support.errors import missing_extra

@@ -1,7 +1,7 @@
 // The countdown world, one line at a time. From the same weights and noise it writes what Python does.
 
 const SIGNS = "+×−÷", WIDEST = { 4: 10, 3: 12, 2: 4 };
-const sum = (values) => values.reduce((a, b) => a + b, 0);
+export const sum = (values) => values.reduce((a, b) => a + b, 0);
 const sorted = (numbers) => [...numbers].sort((a, b) => a - b);
 const opening = (numbers, target) => `make ${target} from ${sorted(numbers).join(" ")}`;
 
@@ -17,7 +17,7 @@ function moves(numbers) {
   }));
 }
 
-function solvable(numbers, target) {
+export function solvable(numbers, target) {
   if (numbers.length === 1) return numbers[0] === target;
   return moves(numbers).some((move) => move.legal && solvable(move.after, target));
 }
@@ -57,7 +57,7 @@ function choose(weights, numbers, target, child, noise) {
 }
 
 // The parent and its children. A thread has its `lines`, the `steps` that it found if any, and whether it is `full`.
-function play({ weights, context, spawn, forced }, numbers, target, noise) {
+export function play({ weights, context, spawn, forced }, numbers, target, noise) {
   function write(thread, line) {
     if (thread.lines.length < context) thread.lines.push(line);
     else thread.full = true;

@@ -8,18 +8,20 @@ function fill(node, attributes, children) {
   return node;
 }
 
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
-const text = (x, y, content, attributes = {}) => svg("text", { x, y, ...attributes }, String(content));
-const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+/** @type {(tag: string, attributes: Record<string, unknown>, ...children: (Node | string)[]) => HTMLElement} */
+export const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+/** @type {(tag: string, attributes: Record<string, unknown>, ...children: (Node | string)[]) => SVGElement} */
+export const svg = (tag, attributes, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
+export const text = (x, y, content, attributes = {}) => svg("text", { x, y, ...attributes }, String(content));
+export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-function key(...entries) {
+export function key(...entries) {
   const entry = ([kind, name]) => html("span", {}, html("i", { class: kind }), name);
   return html("p", { class: "key" }, ...entries.map(entry));
 }
 
 // Empty axes. The last tick of each is its end.
-function chart({ width, height, title, alt, xLabel, xTicks, yTicks = [], left = 34, right = 14 }) {
+export function chart({ width, height, title, alt, xLabel, xTicks, yTicks = /** @type {number[]} */ ([]), left = 34, right = 14 }) {
   const top = 24, bottom = height - 32;
   const x = (value) => left + (value / xTicks.at(-1)) * (width - left - right);
   const y = (value) => bottom - (value / yTicks.at(-1)) * (bottom - top);
@@ -42,13 +44,13 @@ function chart({ width, height, title, alt, xLabel, xTicks, yTicks = [], left = 
 }
 
 // Round ticks from 0 to at least `most`.
-function ticks(most) {
+export function ticks(most) {
   const step = [0.1, 0.25, 0.5, 1, 2, 3, 6, 10, 20, 50, 100].find((size) => most / size <= 4) ?? Math.ceil(most / 4);
   return Array.from({ length: Math.max(1, Math.ceil(most / step)) + 1 }, (_, i) => +(i * step).toFixed(2));
 }
 
 // A bar is [row, start, steps, critical, finished]. Row 0 is the orchestrator's.
-function gantt({ bars, width, height = 220, title, until }) {
+export function gantt({ bars, width, height = 220, title, until }) {
   const alt = `Gantt chart. ${title}. ${describe(bars)}.`;
   const { node, x, top, bottom } = chart({ width, height, title, alt, xLabel: "steps", xTicks: ticks(until), left: 84 });
   const rows = Math.max(1, ...bars.map(([row]) => row));
@@ -64,46 +66,14 @@ function gantt({ bars, width, height = 220, title, until }) {
   return node;
 }
 
-const stepsOf = (bars) => bars.reduce((sum, [, , steps]) => sum + steps, 0);
-const criticalSteps = (bars) => stepsOf(bars.filter(([, , , critical]) => critical));
+export const stepsOf = (bars) => bars.reduce((sum, [, , steps]) => sum + steps, 0);
+export const criticalSteps = (bars) => stepsOf(bars.filter(([, , , critical]) => critical));
 
-function describe(bars) {
+export function describe(bars) {
   const subagents = bars.filter(([row]) => row), stopped = subagents.filter(([, , , , finished]) => !finished);
   const crew = plural(subagents.length, "subagent") + (stopped.length ? ` (${stopped.length} stopped unfinished)` : "");
   return `${crew}, ${criticalSteps(bars)} critical steps`;
 }
 
-function episodeChart({ episode, width, title, until }) {
-  return [
-    gantt({ bars: episode.bars, width, title, until }),
-    key(["critical", "on the critical path"], ["parallel", "beside it"], ["parallel stopped", "stopped unfinished"]),
-    html("p", {}, `This episode: F1 ${episode.f1.toFixed(2)}, ${describe(episode.bars)}.`),
-  ];
-}
-
-// ipywidgets gives a slider's handle no name, so a screen reader could not say which it is.
-function nameSliders(el) {
-  for (const slider of el.closest(".parl-widget")?.querySelectorAll(".widget-slider") ?? []) {
-    slider.querySelector(".noUi-handle")?.setAttribute("aria-label", slider.querySelector("label").textContent);
-  }
-}
-
-// Fill `el` with `draw(width)` now, and again whenever a control or the width changes.
-function keepDrawn(model, el, names, draw) {
-  const picture = html("div", { class: "picture" });
-  el.classList.add("parl-view");
-  el.append(picture);
-  let width = 0;
-  const redraw = () => width && picture.replaceChildren(...draw(width));
-  for (const name of names) model.on(`change:${name}`, redraw);
-  const resized = new ResizeObserver(() =>
-    requestAnimationFrame(() => {
-      if (picture.clientWidth === width) return;
-      width = picture.clientWidth;
-      nameSliders(el);
-      redraw();
-    }),
-  );
-  resized.observe(picture);
-  return () => resized.disconnect();
-}
+export const ganttKey = () =>
+  key(["critical", "on the critical path"], ["parallel", "beside it"], ["parallel stopped", "stopped unfinished"]);

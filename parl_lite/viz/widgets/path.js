@@ -1,26 +1,21 @@
-function render({ model, el }) {
-  const { most, until } = model.get("data");
+import { keepDrawn } from "./controls.js";
+import { criticalSteps, gantt, key, stepsOf } from "./draw.js";
+
+export function render(place) {
+  const { most, until } = place.model.get("data");
   const numbers = Array.from({ length: most }, (_, i) => i + 1);
 
-  model.on("change:count", () => {
-    for (const i of numbers) model.set(`unused${i}`, i > model.get("count"));
-    model.save_changes();
-  });
-
-  return keepDrawn(model, el, ["count", "main", ...numbers.map((i) => `length${i}`)], (width) => {
-    const main = model.get("main");
-    const lengths = numbers.slice(0, model.get("count")).map((i) => model.get(`length${i}`));
+  return keepDrawn(place, (values, width, controls) => {
+    const { main, count } = values;
+    for (const i of numbers) controls[`length${i}`].node.querySelectorAll("input").forEach((x) => (x.disabled = i > count));
+    const lengths = numbers.slice(0, count).map((i) => values[`length${i}`]);
     const slowest = lengths.indexOf(Math.max(...lengths));
     const bars = [[0, 0, main, true, true], ...lengths.map((steps, i) => [i + 1, main, steps, i === slowest, true])];
     const critical = criticalSteps(bars), total = stepsOf(bars);
     return [
+      `Critical steps: ${main} + ${lengths[slowest]} = ${critical}. Total steps: ${total}. Speed-up: ${(total / critical).toFixed(2)}×`,
       gantt({ bars, width, title: "One stage", until }),
       key(["critical", "on the critical path"], ["parallel", "beside it"]),
-      html("p", { class: "verdict" },
-        `Critical steps: ${main} + ${lengths[slowest]} = ${critical}. Total steps: ${total}. `,
-        html("b", {}, `Speed-up: ${(total / critical).toFixed(2)}×`)),
     ];
-  });
+  }).stop;
 }
-
-export default { render };

@@ -1,3 +1,6 @@
+import { keepDrawn } from "./controls.js";
+import { chart, key, svg, text, ticks } from "./draw.js";
+
 const KINDS = ["r-perf", "r-parallel", "r-finish"];
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
@@ -29,22 +32,19 @@ function barChart(ranked, most, order, width) {
   return node;
 }
 
-function render({ model, el }) {
-  const { percents, episodes, lambdas, terms } = model.get("data");
-  return keepDrawn(model, el, ["schedule", "moment"], (width) => {
-    const schedule = model.get("schedule"), moment = model.get("moment");
+export function render(place) {
+  const { percents, episodes, lambdas, terms } = place.model.get("data");
+  return keepDrawn(place, ({ schedule, moment }, width) => {
     const ranked = terms[schedule][moment]
       .map((parts, i) => ({ name: episodes[i], terms: parts, total: sum(parts) }))
       .sort((a, b) => b.total - a.total);
     const sign = (i) => (ranked[i - 1].total === ranked[i].total ? " = " : " > ");
     const order = ranked.map(({ name }, i) => (i ? sign(i) : "") + name).join("");
     return [
+      `From the highest reward to the lowest: ${order}.`,
       lambdaChart(percents, lambdas[schedule], moment, width),
       barChart(ranked, Math.max(...terms[schedule].flat().map(sum)), order, width),
       key(["r-perf", "outcome"], ["r-parallel", "λ1 × instantiation reward"], ["r-finish", "λ2 × finish reward"]),
-      html("p", {}, html("b", {}, order)),
     ];
-  });
+  }).stop;
 }
-
-export default { render };

@@ -1,3 +1,7 @@
+import { keepDrawn } from "./controls.js";
+import { play, solvable, sum } from "./countdown.js";
+import { chart, html, key, plural, svg, text, ticks } from "./draw.js";
+
 // The problem that was typed, or what is wrong with it.
 function read(numbersText, targetText) {
   const words = numbersText.split(/[\s,;]+/).filter(Boolean), target = targetText.trim();
@@ -50,24 +54,21 @@ function listing(name, thread) {
   return html("details", {}, summary, html("div", { class: "lines" }, thread.lines.join("\n")));
 }
 
-function render({ model, el }) {
-  const { players, noise } = model.get("data");
-  return keepDrawn(model, el, ["numbers", "target", "player", "attempt"], (width) => {
-    const { fault, numbers, target } = read(model.get("numbers"), model.get("target"));
-    if (fault) return [html("p", { class: "verdict", role: "alert" }, html("b", {}, fault))];
-    const player = players[model.get("player")];
-    const parent = play(player, numbers, target, noise.map((level) => level[model.get("attempt")]));
+export function render(place) {
+  const { players, noise } = place.model.get("data");
+  return keepDrawn(place, (values, width) => {
+    const { fault, numbers, target } = read(values.numbers, values.target);
+    if (fault) return [fault];
+    const player = players[values.player];
+    const parent = play(player, numbers, target, noise.map((level) => level[values.attempt]));
     const { children, lines } = parent;
     const total = lines.length + sum(children.map((child) => child.lines.length));
     return [
-      html("p", { class: "verdict" }, html("b", {}, verdict(parent, numbers, target)),
-        ` Sequential work: ${lines.length + longest(children)} lines. Total work: ${total}.`),
+      `${verdict(parent, numbers, target)} Sequential work: ${lines.length + longest(children)} lines. Total work: ${total}.`,
       tree(parent, width, player.context),
       key(["found", "found a way"], ["parallel", "found nothing"], ["parallel stopped", "context full"]),
       html("div", { class: "listings" },
         listing("parent", parent), ...children.map((child, i) => listing(`child ${i + 1}`, child))),
     ];
-  });
+  }).stop;
 }
-
-export default { render };

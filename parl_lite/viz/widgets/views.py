@@ -1,61 +1,45 @@
-"""The small widgets, and what all share: a view drawn by a script, and controls that are tied to it."""
+"""The small widgets, and what all share: a view that carries its data and its controls to a script."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import anywidget
-import ipywidgets
 import pandas as pd
 import traitlets
 from torch import Tensor
 
 from parl_lite.traces.trace import MAIN
 from parl_lite.viz.gantt import schedule
+from parl_lite.viz.widgets.bundle import bundle, style_sheet
 from parl_lite.worlds.countdown.policy import Searcher
 from parl_lite.worlds.countdown.world import CountdownWorld
 from parl_lite.worlds.multihop.transcripts import Transcript
 
-FOLDER = Path(__file__).parent
-STYLE = {"description_width": "8.5em"}
 LENGTHS = (3, 5, 2, 4, 3, 2, 4, 3)
 SUBAGENTS, LONGEST = 3, 12
 TERMS = ["performance", "parallel", "finish"]
 
-
-def script(name: str) -> str:
-    """A view's script behind the drawing routines: a module in a page's data cannot import another."""
-    return "\n".join((FOLDER / file).read_text("utf-8") for file in ("draw.js", name))
+Control = dict[str, Any]  # as `controls.js` takes it
 
 
 class View(anywidget.AnyWidget):
-    _css = (FOLDER / "widgets.css").read_text("utf-8")
+    """`script` names the module whose `render` draws it."""
+
+    script = traitlets.Unicode().tag(sync=True)
     data = traitlets.Dict().tag(sync=True)
 
-    def follow(self, name: str, control: Any) -> Any:
-        """Keep the view's trait `name` equal to the control's value, or to its index if it has options."""
-        source = "index" if control.has_trait("index") else "value"
-        self.add_traits(**{name: traitlets.Any(getattr(control, source)).tag(sync=True)})
-        ipywidgets.jslink((control, source), (self, name))
-        return control
-
-    def disables(self, name: str, control: Any) -> None:
-        """Let the script switch the control off, by setting the trait `name`."""
-        self.add_traits(**{name: traitlets.Bool(control.disabled).tag(sync=True)})
-        ipywidgets.jsdlink((self, name), (control, "disabled"))
+    def __init__(self, script: str, **data: Any) -> None:
+        self._esm, self._css = f"{bundle(f'{script}.js')}\nexport default {{ render }};", style_sheet()
+        super().__init__(script=script, data=data)
 
 
-def slider(description: str, labels: Sequence[str], index: int = 0) -> Any:
-    return ipywidgets.SelectionSlider(options=labels, index=index, description=description, style=STYLE)
+def number(name: str, label: str, value: float, low: float, high: float, step: float = 1) -> Control:
+    return {"name": name, "label": label, "value": value, "min": low, "max": high, "step": step}
 
 
-def choice(description: str, labels: Sequence[str], index: int = 0) -> Any:
-    return ipywidgets.Dropdown(options=labels, index=index, description=description, style=STYLE)
-
-
-def box(kind: str, children: Sequence[Any]) -> Any:
-    """A box that `widgets.css` lays out by its kind."""
-    return ipywidgets.Box(children).add_class(f"parl-{kind}")
+def choice(name: str, label: str, options: Sequence[str], stops: bool = False) -> Control:
+    """A menu, or with `stops` a slider. Its value is the option's index."""
+    return {"name": name, "label": label, "value": 0, "options": list(options), "stops": stops}
 
 
 def episode(trace: pd.DataFrame) -> dict[str, Any]:
@@ -66,33 +50,17 @@ def episode(trace: pd.DataFrame) -> dict[str, Any]:
     return {"f1": round(float(trace["f1"].iloc[0]), 3), "bars": columns.astype(float).to_numpy().tolist()}
 
 
-class PathView(View):
-    _esm = script("path.js")
-
-
-def critical_path() -> Any:
+def critical_path() -> View:
     """The critical path of one stage, with a slider for each agent's steps."""
-    view = PathView(data={"most": len(LENGTHS), "until": 2 * LONGEST})
-
-    def control(name: str, description: str, value: int, most: int) -> Any:
-        return view.follow(name, ipywidgets.IntSlider(value, 1, most, description=description, style=STYLE))
-
     controls = [
-        control("count", "subagents", SUBAGENTS, len(LENGTHS)),
-        control("main", "orchestrator", 1, LONGEST),
+        number("count", "subagents", SUBAGENTS, 1, len(LENGTHS)),
+        number("main", "orchestrator", 1, 1, LONGEST),
+        *(number(f"length{i}", f"subagent {i}", length, 1, LONGEST) for i, length in enumerate(LENGTHS, 1)),
     ]
-    for i, length in enumerate(LENGTHS, 1):
-        controls.append(control(f"length{i}", f"subagent {i}", length, LONGEST))
-        controls[-1].disabled = i > SUBAGENTS
-        view.disables(f"unused{i}", controls[-1])
-    return box("widget", [view, box("controls", controls)])
+    return View("path", controls=controls, most=len(LENGTHS), until=2 * LONGEST)
 
 
-class RankingView(View):
-    _esm = script("ranking.js")
-
-
-def ranking(rewards: pd.DataFrame) -> Any:
+def ranking(rewards: pd.DataFrame) -> View:
     """How a schedule ranks a few episodes, at each point of training.
 
     `rewards` has a row for each `schedule`, `percent` of training and `episode`, in that order, with the
@@ -102,20 +70,15 @@ def ranking(rewards: pd.DataFrame) -> Any:
     shape = len(names), len(percents), len(episodes), -1
     lambdas = rewards[["lambda_parallel", "lambda_finish"]].to_numpy().reshape(shape)[:, :, 0]
     terms = rewards[TERMS].to_numpy().reshape(shape)
-    data = {"lambdas": lambdas.round(4).tolist(), "terms": terms.round(4).tolist()}
-    view = RankingView(data=data | {"percents": percents, "episodes": episodes})
     controls = [
-        view.follow("schedule", choice("schedule", names)),
-        view.follow("moment", slider("training done", [f"{percent}%" for percent in percents])),
+        choice("schedule", "schedule", names),
+        choice("moment", "training done", [f"{percent}%" for percent in percents], stops=True),
     ]
-    return box("widget", [box("controls", controls), view])
+    data = {"lambdas": lambdas.round(4).tolist(), "terms": terms.round(4).tolist()}
+    return View("ranking", controls=controls, percents=percents, episodes=episodes, **data)
 
 
-class ReplayView(View):
-    _esm = script("replay.js")
-
-
-def replay(traces: pd.DataFrame, budget: float) -> Any:
+def replay(traces: pd.DataFrame, budget: float) -> View:
     """One task, played by a run's checkpoints from early to late.
 
     `traces` has an episode for each `run`, `update` and family of task, which its `episode` names.
@@ -123,23 +86,19 @@ def replay(traces: pd.DataFrame, budget: float) -> Any:
     runs, updates, families = (traces[name].unique().tolist() for name in ("run", "update", "episode"))
     played = {key: episode(trace) for key, trace in traces.groupby(["run", "episode", "update"])}
     episodes = [[[played[run, family, u] for u in updates] for family in families] for run in runs]
-    view = ReplayView(data={"episodes": episodes, "updates": updates, "families": families, "budget": budget})
     controls = [
-        view.follow("update", slider("after update", list(map(str, updates)))),
-        view.follow("family", choice("task", families)),
+        choice("update", "after update", list(map(str, updates)), stops=True),
+        choice("family", "task", families),
+        *([choice("run", "reward", runs)] if len(runs) > 1 else []),
     ]
-    run = view.follow("run", choice("reward", runs))
-    return box("widget", [box("controls", [*controls, run] if len(runs) > 1 else controls), view])
-
-
-class ThreadsView(View):
-    _esm = script("countdown.js") + (FOLDER / "threads.js").read_text("utf-8")
-    _css = "\n".join((FOLDER / file).read_text("utf-8") for file in ("widgets.css", "threads.css"))
+    return View(
+        "replay", controls=controls, episodes=episodes, updates=updates, families=families, budget=budget
+    )
 
 
 def thread_tree(
     players: Mapping[str, tuple[CountdownWorld, Searcher]], noise: list[Tensor], numbers: str, target: str
-) -> Any:
+) -> View:
     """A Countdown problem of the reader's own, searched in the browser by policies trained in Python.
 
     `noise` is from `draw_noise`, with a row for each attempt that the reader can choose.
@@ -149,35 +108,30 @@ def thread_tree(
         | {"weights": {name: _short(x) for name, x in policy.state_dict().items()}}
         for world, policy in players.values()
     ]
-    view = ThreadsView(data={"players": carried, "noise": [_short(x) for x in noise]})
     controls = [
-        view.follow("numbers", ipywidgets.Text(numbers, description="four numbers", style=STYLE)),
-        view.follow("target", ipywidgets.Text(target, description="target", style=STYLE)),
-        view.follow("player", choice("policy", list(players))),
-        view.follow("attempt", slider("attempt", [str(x + 1) for x in range(len(noise[0]))])),
+        {"name": "numbers", "label": "four numbers", "value": numbers},
+        {"name": "target", "label": "target", "value": target},
+        choice("player", "policy", list(players)),
+        choice("attempt", "attempt", [str(x + 1) for x in range(len(noise[0]))], stops=True),
     ]
-    return box("widget", [box("controls", controls), view])
-
-
-class TranscriptsView(View):
-    _esm = script("transcripts.js")
-    _css = "\n".join((FOLDER / file).read_text("utf-8") for file in ("widgets.css", "transcripts.css"))
+    return View("threads", controls=controls, players=carried, noise=[_short(x) for x in noise])
 
 
 def transcripts(
     played: Mapping[str, Mapping[int, Sequence[Transcript]]], tasks: Sequence[str], answers: Sequence[str]
-) -> Any:
+) -> View:
     """`played[reward][update]` has a transcript for each of the tasks, which have these names and answers."""
-    updates = [str(update) for update in next(iter(played.values()))]
-    view = TranscriptsView(
-        data={"transcripts": [list(x.values()) for x in played.values()], "answers": answers}
-    )
     controls = [
-        view.follow("reward", choice("reward", list(played))),
-        view.follow("task", choice("task", tasks)),
-        view.follow("update", slider("after update", updates)),
+        choice("reward", "reward", list(played)),
+        choice("task", "task", tasks),
+        choice("update", "after update", [str(x) for x in next(iter(played.values()))], stops=True),
     ]
-    return box("widget", [box("controls", controls), view])
+    return View(
+        "transcripts",
+        controls=controls,
+        transcripts=[[*x.values()] for x in played.values()],
+        answers=answers,
+    )
 
 
 def _short(values: Tensor) -> Any:

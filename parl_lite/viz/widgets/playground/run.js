@@ -1,0 +1,72 @@
+// @ts-check
+// One setting in training, on a few seeds, as the page knows it. Its curves are always those of its present settings.
+import { Background } from "./background.js";
+import { sharedUpdates } from "./settings.js";
+
+/** @import { Settings } from "./settings.js" */
+/** @import { Scores, Statistics } from "./trainer.js" */
+/** @typedef {{ seen: boolean, playing: boolean, speed: number }} Clock  `speed` is the most updates a second. */
+
+export const SEEDS = 3;
+const STRIDE = 2; // updates in one job
+
+export class Run {
+  /** @param {Settings} settings @param {Clock} clock @param {() => void} changed */
+  constructor(settings, clock, changed) {
+    this.settings = settings;
+    this.clock = clock;
+    this.changed = changed;
+    this.background = new Background();
+    /** @type {Statistics[][]} For each update, each seed's. */
+    this.log = [];
+    /** @type {(Scores & { seed: number, ending: string })[] | undefined} Once it has finished. */
+    this.results = undefined;
+    /** @type {Record<string, Scores> | undefined} */
+    this.baselines = undefined;
+    this.wanted = 0; // updates to reach even while paused
+    this.version = 0; // an answer to an older one is thrown away
+    this.busy = false;
+  }
+
+  /** @type {(settings: Settings, keep?: number) => void} Go back to the first update that the change would have affected. */
+  change(settings, keep = sharedUpdates(this.settings, settings)) {
+    if (!keep) this.baselines = undefined;
+    if (keep < settings.steps) this.results = undefined;
+    this.wanted = this.log.length; // while paused, it comes back to where it was
+    this.log.length = Math.min(this.log.length, keep);
+    this.settings = settings;
+    this.version++;
+  }
+
+  /** Do what is due, until nothing is. */
+  async work() {
+    if (this.busy) return;
+    this.busy = true;
+    while (this.clock.seen && (await this.nextJob())) this.changed();
+    this.busy = false;
+  }
+
+  /** @returns {Promise<boolean>} Whether there was one. */
+  async nextJob() {
+    const { settings, log, version, background, clock } = this, done = log.length, began = performance.now();
+    const goal = Math.min(clock.playing ? Infinity : this.wanted, settings.steps);
+    if (!this.baselines && (done || !goal)) {
+      const baselines = await background.ask("baselines", settings);
+      if (version === this.version) this.baselines = baselines;
+    } else if (done < goal) {
+      const rows = await background.ask("train", settings, SEEDS, done, Math.min(done + STRIDE, goal));
+      if (version === this.version) log.push(...rows);
+      this.changed();
+      const rest = done < this.wanted ? 0 : began + (1000 * STRIDE) / clock.speed - performance.now();
+      if (rest > 0) await new Promise((wake) => setTimeout(wake, rest));
+    } else if (done === settings.steps && !this.results) {
+      const results = await background.ask("results", settings, SEEDS);
+      if (version === this.version) this.results = results;
+    } else return false;
+    return true;
+  }
+
+  stop() {
+    this.background.worker.terminate();
+  }
+}
