@@ -24,8 +24,10 @@ def visit(browser):
     """Open a page with outside requests blocked. Whatever goes wrong on it gathers in `page.problems`."""
     contexts = []
 
-    def open_page(url, width=1280, theme="light", height=900):
-        contexts.append(browser.new_context(viewport={"width": width, "height": height}, color_scheme=theme))
+    def open_page(url, width=1280, theme="light", height=900, **options):
+        contexts.append(
+            browser.new_context(viewport={"width": width, "height": height}, color_scheme=theme, **options)
+        )
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
         page.problems, page.requested = [], []
@@ -57,3 +59,27 @@ def luminance():
         )
 
     return of
+
+
+@pytest.fixture
+def assert_legible(luminance):
+    """A widget's text stands out from its ground, it fits the screen, and on a phone a finger can work it."""
+
+    def check(widget, width, theme):
+        ground = luminance(widget.evaluate("x => getComputedStyle(x).backgroundColor"))
+        assert (ground < 0.2) == (theme == "dark")
+        texts = widget.locator(
+            "label, input, select, button, p, text, summary, mark, td, th, .lines, .transcript span"
+        )
+        inks = texts.evaluate_all(
+            "x => x.map(t => getComputedStyle(t)[t.ownerSVGElement ? 'fill' : 'color'])"
+        )
+        assert all(max(ink / ground, ground / ink) > 4.5 for ink in map(luminance, set(inks)))
+        parts = widget.locator("svg, canvas, input, select, button, details, table, .transcript span")
+        assert max(parts.evaluate_all("x => x.map(e => e.getBoundingClientRect().right)")) <= width
+        controls = widget.locator("input, select, button, .handle")
+        heights = controls.evaluate_all("x => x.map(e => e.getBoundingClientRect().height)")
+        assert min(heights) >= (32 if width < 500 else 24)
+        assert widget.page.problems == []
+
+    return check

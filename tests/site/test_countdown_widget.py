@@ -30,8 +30,7 @@ def show(site, visit):
 
 def carried(widget):
     """The weights and the noise that the page holds."""
-    state = json.loads(widget.page.locator('script[type$="widget-state+json"]').first.text_content())["state"]
-    return next(x["state"]["data"] for x in state.values() if "data" in x["state"])
+    return json.loads(widget.locator("script").text_content())
 
 
 def enter(widget, numbers, target):
@@ -84,18 +83,24 @@ def test_what_is_outside_the_rules_gets_a_message(show):
     assert widget.page.problems == []
 
 
-@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (400, "dark")])
-def test_it_is_legible_and_fits(show, luminance, width, theme):
+@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (360, "dark")])
+def test_it_is_legible_and_fits(show, assert_legible, width, theme):
     widget = show(width=width, theme=theme)
     widget.locator("summary").first.press("Enter")
     expect(widget.locator(".lines").first).to_be_visible()
+    widget.page.set_viewport_size({"width": width - 10, "height": 500})  # which draws it again
+    widget.page.wait_for_timeout(200)
+    expect(widget.locator(".lines").first).to_be_visible()
+    assert_legible(widget, width, theme)
 
-    ground = luminance(widget.evaluate("x => getComputedStyle(x).backgroundColor"))
-    assert (ground < 0.2) == (theme == "dark")
-    texts = widget.locator("label:visible, input, select, p, text, summary, .lines")
-    inks = texts.evaluate_all("x => x.map(t => getComputedStyle(t)[t.ownerSVGElement ? 'fill' : 'color'])")
-    assert all(max(ink / ground, ground / ink) > 4.5 for ink in map(luminance, set(inks)))
-    edges = widget.locator("svg, input, details").evaluate_all(
-        "x => x.map(e => e.getBoundingClientRect().right)"
-    )
-    assert max(edges) <= width
+
+def test_it_opens_on_a_problem_that_spawning_solves_sooner_than_serial_search_ends(show):
+    widget = show()
+
+    def verdict():
+        text = widget.get_by_role("status").text_content()
+        return text.startswith("Solved"), int(re.search(r"Sequential work: (\d+)", text)[1])
+
+    solved, spawning = verdict()
+    widget.get_by_role("combobox").select_option(label="serial, after RL")
+    assert solved and spawning < verdict()[1]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -11,18 +12,20 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from parl_lite import train
-
 pytestmark = pytest.mark.slow
 
 CELL = """\
 from parl_lite.book import widgets
+from parl_lite.book.playground import playground
 from parl_lite.experiments.run import train_with_snapshots
 from parl_lite.viz.widgets.views import critical_path
 
 replay = widgets.checkpoint_replay(train_with_snapshots(steps=5, eval_tasks=10, device="cpu"))
-display(widgets.lambda_lab(), critical_path(), widgets.schedule_ranking(), replay)
+lab = playground(budget=17)
+display(lab, critical_path(), widgets.schedule_ranking(), replay)
 """
+STEER = 'lab.set(parallel_schedule="0:0")'
+READ = 'print("Python has", lab.settings, len(lab.curves), "rows,", *lab.scores["ending"])'
 OPTIONS = [
     *("--ip=127.0.0.1", "--port=0", "--no-browser", "--allow-root", "--LabApp.extension_manager=readonly"),
     *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
@@ -32,7 +35,9 @@ OPTIONS = [
 @pytest.fixture
 def notebook_url(tmp_path):
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)"}}
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)], metadata=kernel)
+    notebook = nbformat.v4.new_notebook(
+        cells=list(map(nbformat.v4.new_code_cell, (CELL, STEER, READ))), metadata=kernel
+    )
     nbformat.write(notebook, tmp_path / "widgets.ipynb")
     own = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -49,30 +54,35 @@ def notebook_url(tmp_path):
             server.terminate()
 
 
-def test_the_widgets_move_and_the_lab_trains_a_setting_of_ones_own(visit, notebook_url):
-    page = visit(notebook_url, height=3000)
+def test_the_widgets_move_and_python_steers_and_reads_the_playground(visit, notebook_url):
+    page = visit(notebook_url, height=4000)
     page.get_by_text("Python 3 (ipykernel) | Idle").wait_for(timeout=120_000)
-    page.locator(".jp-CodeCell .cm-content").press("Control+Enter")
+    first, steer, read = (page.locator(".jp-CodeCell .cm-content").nth(number) for number in range(3))
+    first.press("Control+Enter")
     expect(page.locator(".parl-widget:has(svg)")).to_have_count(4, timeout=180_000)
-    for widget in page.locator(".parl-widget").all():
+    lab, *small = page.locator(".parl-widget").all()
+    for widget in small:
         before = widget.locator(".picture").text_content()
         widget.get_by_role("slider").first.press("End")
         expect(widget.locator(".picture")).not_to_have_text(before)
 
-    lab = page.locator(".parl-widget").first
-    expect(lab).to_contain_text("5 spurious")
+    steer.press("Control+Enter")
+    expect(lab.get_by_label("points of λ1")).to_have_value("0:0", timeout=60_000)
+    lab.get_by_label("points of λ2").fill("0:0")
+    lab.get_by_label("points of λ2").press("Enter")
+    context = page.locator(".widget-text", has_text="context").locator("input")
+    context.fill("19")
+    context.press("Enter")
+    lab.get_by_role("button", name="Copy command").click()
+    expect(lab.get_by_label("text to copy")).to_have_value(
+        re.compile("budget=17.*context=19"), timeout=60_000
+    )
+    expect(lab.get_by_role("status")).to_contain_text(
+        re.compile("This run: 3 of 3 seeds ended collapsed.*seeds ended"), timeout=120_000
+    )
 
-    def train_with(lambda_parallel):
-        lab.get_by_label("your λ1").fill(lambda_parallel)
-        lab.get_by_label("your λ1").press("Enter")
-        lab.get_by_role("button", name="Train your own setting").click()
-
-    train_with("-1")
-    expect(lab).to_contain_text("lambda_parallel=-1.0: should be greater than or equal to 0", timeout=60_000)
-    expect(lab.locator("path.own")).to_have_count(0)
-
-    train_with("0.7")
-    same = train("search", lambda_parallel=0.7, lambda_finish=0.5, anneal=0.5, device="cpu")
-    expect(lab.locator("path.own")).to_have_count(3, timeout=180_000)
-    expect(lab).to_contain_text(f"with F1 {same.eval['f1']:.2f}")
+    read.press("Control+Enter")
+    printed = page.locator(".jp-OutputArea-output", has_text="Python has")
+    expect(printed).to_contain_text(re.compile("'finish_schedule': '0:0'.*'context': 19"), timeout=60_000)
+    expect(printed).to_contain_text("1800 rows, collapsed collapsed collapsed")
     assert [problem for problem in page.problems if not problem.startswith("console")] == []

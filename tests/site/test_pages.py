@@ -32,10 +32,7 @@ def anchors(path):
 
 
 def faults(page):
-    page.wait_for_function(
-        """document.querySelectorAll('script[type$="widget-view+json"]').length
-           === document.querySelectorAll('.parl-widget:has(svg)').length"""
-    )
+    page.wait_for_function("!document.querySelector('.parl-widget:not(:has(svg, .transcript))')")
     page.evaluate("window.MathJax?.startup?.promise")
     for url in set(page.eval_on_selector_all("a[href]", "links => links.map(link => link.href)")):
         path, anchor = file_of(url), unquote(urlsplit(url).fragment)

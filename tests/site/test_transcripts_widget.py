@@ -34,8 +34,8 @@ def test_the_marked_tokens_are_those_in_the_loss(show):
         assert " ".join(marked) == world.vocabulary.decode(tokens[mask].tolist())
 
 
-@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (400, "dark")])
-def test_each_reward_ends_in_its_own_way_and_the_text_is_legible(show, luminance, width, theme):
+@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (360, "dark")])
+def test_each_reward_ends_in_its_own_way_and_the_text_is_legible(show, assert_legible, width, theme):
     widget = show(width=width, theme=theme)
     widget.get_by_role("slider", name="after update").press("End")
     expect(widget.locator(".verdict")).to_contain_text("Subagents: 0")
@@ -43,11 +43,4 @@ def test_each_reward_ends_in_its_own_way_and_the_text_is_legible(show, luminance
     expect(widget.locator(".subagent").first).to_be_visible()
     widget.get_by_label("reward").select_option(label="instantiation-only")
     expect(widget.locator(".transcript")).to_contain_text("stopped with no answer")
-
-    ground = luminance(widget.evaluate("x => getComputedStyle(x).backgroundColor"))
-    assert (ground < 0.2) == (theme == "dark")
-    texts = widget.locator("label:visible, select, p, mark, .transcript span")
-    inks = texts.evaluate_all("x => x.map(t => getComputedStyle(t).color)")
-    assert all(max(ink / ground, ground / ink) > 4.5 for ink in map(luminance, set(inks)))
-    assert max(texts.evaluate_all("x => x.map(e => e.getBoundingClientRect().right)")) <= width
-    assert widget.page.problems == []
+    assert_legible(widget, width, theme)

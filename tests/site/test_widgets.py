@@ -1,34 +1,30 @@
-"""The widgets on the built pages, where there is no kernel and no network."""
-
-import re
-from statistics import fmean
+"""The small widgets on the built pages, where there is no kernel and no network."""
 
 import pytest
 from playwright.sync_api import expect
 
 from parl_lite import critical_steps, parallelism
-from parl_lite.experiments.recordings import Recording
 
 pytestmark = pytest.mark.slow
 
-# Each widget's page, a text that only it has there, and its number of controls.
+# Each widget's page, its script, and its number of controls.
 WIDGETS = {
-    "front page's lab": ("book/index", "Jump to", 5),
-    "chapter's lab": ("notebooks/annealing", "Jump to", 5),
-    "ranking": ("notebooks/annealing", "best paid first", 2),
-    "critical path": ("notebooks/critical_steps", "Speed-up", 10),
-    "replay of a collapse": ("notebooks/serial_collapse", "The same", 2),
-    "replay of two rewards": ("notebooks/annealing", "The same", 3),
+    "ranking": ("notebooks/annealing", "ranking", 2),
+    "critical path": ("notebooks/critical_steps", "path", 10),
+    "replay of a collapse": ("notebooks/serial_collapse", "replay", 2),
+    "replay of two rewards": ("notebooks/annealing", "replay", 3),
+    "valley": ("notebooks/serial_collapse", "playground/valley", 4),
 }
-SCREENS = {"light desktop": dict(width=1280, theme="light"), "dark phone": dict(width=400, theme="dark")}
+SCREENS = {"light desktop": dict(width=1280, theme="light"), "dark phone": dict(width=360, theme="dark")}
 
 
 @pytest.fixture
 def show(site, visit):
     def open_widget(name, **screen):
-        file, text, _ = WIDGETS[name]
-        widget = visit((site / f"{file}.html").as_uri(), **screen).locator(".parl-widget", has_text=text)
-        widget.locator("svg").first.wait_for()
+        file, script, _ = WIDGETS[name]
+        widget = visit((site / f"{file}.html").as_uri(), **screen).locator(f'[data-view="{script}"]')
+        widget.scroll_into_view_if_needed()
+        widget.locator("svg rect").first.wait_for(state="attached")
         return widget
 
     return open_widget
@@ -42,11 +38,7 @@ def drawing(widget):
 def changes(widget, act):
     before = drawing(widget)
     act()
-    for _ in range(100):
-        if drawing(widget) != before:
-            return True
-        widget.page.wait_for_timeout(50)
-    return False
+    return drawing(widget) != before
 
 
 def slide(widget, name, stop):
@@ -56,74 +48,87 @@ def slide(widget, name, stop):
         handle.press(key)
 
 
-def drag(handle, share):
-    handle.hover()
-    track = handle.locator("xpath=../..").bounding_box()
-    handle.page.mouse.down()
-    handle.page.mouse.move(track["x"] + share * track["width"], track["y"], steps=3)
-    handle.page.mouse.up()
-
-
 @pytest.mark.parametrize("screen", SCREENS)
 @pytest.mark.parametrize("name", WIDGETS)
-def test_every_control_changes_the_picture(show, luminance, name, screen):
+def test_every_control_changes_the_picture(show, assert_legible, name, screen):
     widget = show(name, **SCREENS[screen])
-    handles, menus = widget.get_by_role("slider").all(), widget.get_by_role("combobox").all()
-    assert len(handles) + len(menus) == WIDGETS[name][2]
-    for button in widget.get_by_role("button").all()[::-1]:
-        assert changes(widget, button.click)
-    if "lab" in name:  # with no bonus, its length could change nothing
-        assert changes(widget, lambda: widget.get_by_role("button", name="healthy").press("Enter"))
-
-    for handle in handles:  # each ends at its top, which for the number of subagents frees the other sliders
-        assert handle.get_attribute("aria-label")
-        handle.press("End")
-        assert changes(widget, lambda handle=handle: drag(handle, 0))
-        assert changes(widget, lambda handle=handle: handle.press("End"))
+    sliders, menus = widget.get_by_role("slider").all(), widget.get_by_role("combobox").all()
+    assert len(sliders) + len(menus) == WIDGETS[name][2]
+    for slider in sliders:  # each ends at its top, which for the number of subagents frees the other sliders
+        slider.press("End")
+        assert changes(widget, lambda slider=slider: slider.click(position={"x": 1, "y": 10}))
+        assert changes(widget, lambda slider=slider: slider.press("End"))
     for menu in menus:
         assert changes(widget, lambda menu=menu: menu.press("End"))
         assert changes(widget, lambda menu=menu: menu.select_option(index=0))
+    assert_legible(widget, **SCREENS[screen])
 
-    ground = luminance(widget.evaluate("x => getComputedStyle(x).backgroundColor"))
-    assert (ground < 0.2) == (SCREENS[screen]["theme"] == "dark")
-    texts = widget.locator("label:visible, .widget-readout:visible, select, p, text")
-    for colour in set(
-        texts.evaluate_all("x => x.map(t => getComputedStyle(t)[t.ownerSVGElement ? 'fill' : 'color'])")
-    ):
-        assert max(luminance(colour) / ground, ground / luminance(colour)) > 4.5
-    edges = widget.locator("svg, select, .widget-slider").evaluate_all(
-        "x => x.map(e => e.getBoundingClientRect().right)"
+
+@pytest.mark.parametrize("key", ["Enter", "Tab"])
+@pytest.mark.parametrize("name", ["critical path", "valley"])
+def test_a_typed_number_is_applied_or_else_replaced_by_the_one_that_is(show, name, key):
+    widget = show(name)
+    for box, slider in zip(*(widget.get_by_role(x).all() for x in ("spinbutton", "slider")), strict=True):
+        least, most = box.get_attribute("min"), box.get_attribute("max")
+        for typed, applied in [("999", most), ("-5", least), (most, most), ("", most)]:
+            before = drawing(widget), slider.input_value()
+            box.fill(typed)
+            box.press(key)
+            assert (box.input_value(), slider.input_value()) == (applied, applied)
+            assert (drawing(widget) == before[0]) == (applied == before[1])
+
+
+def test_a_screen_reader_hears_values_and_verdicts(show):
+    widget = show("replay of a collapse")
+    slider, before = (
+        widget.get_by_role("slider", name="after update"),
+        widget.get_by_role("status").text_content(),
     )
-    assert max(edges) <= SCREENS[screen]["width"]
-    assert widget.page.problems == []
+    slider.press("End")
+    expect(slider).to_have_attribute("aria-valuetext", "60")
+    expect(widget.get_by_role("status")).not_to_have_text(before)
+    expect(widget.locator("[title]")).to_have_count(0)
 
 
-def test_the_lab_shows_the_recording_of_its_setting(show):
-    widget, recording = show("front page's lab"), Recording("lambda-lab")
+def test_going_back_and_turning_the_phone_keep_the_settings(show, site):
+    widget = show("critical path", width=360)
+    slide(widget, "orchestrator", 6)
+    verdict, page = widget.get_by_role("status").text_content(), widget.page
+    page.wait_for_function("JSON.stringify(history.state).includes('\"main\":7')")
+    page.goto((site / "book" / "glossary.html").as_uri())
+    page.go_back()
+    page.set_viewport_size({"width": 740, "height": 360})
+    expect(widget.get_by_role("status")).to_have_text(verdict)
+    expect(widget.get_by_role("spinbutton", name="orchestrator")).to_have_value("7")
 
-    def expect_runs(**setting):
-        runs = recording.select(**setting)
-        expect(widget.locator(".verdict")).to_contain_text(f"F1 {fmean(run.eval['f1'] for run in runs):.2f}")
-        ends = ", ".join(f"{run.metrics[-1]['f1']:g}" for run in runs)
-        expect(widget.get_by_role("img", name="task F1")).to_have_accessible_name(
-            re.compile(f"at {ends}\\.$")
-        )
 
-    expect(widget).to_contain_text("5 collapsed")
-    slide(widget, "λ1, for spawning", 4)
-    expect(widget).to_contain_text("5 spurious")
-    expect(widget).to_contain_text("stopped unfinished)")
-    expect_runs(reward="staged", lambda_parallel=1, lambda_finish=0, anneal=0)
-    slide(widget, "λ2, for finishing", 3)
-    slide(widget, "λ falls to 0 by", 2)
-    expect(widget).to_contain_text("5 healthy")
-    slide(widget, "λ1, for spawning", 2)
-    expect_runs(reward="staged", lambda_parallel=0.3, lambda_finish=1, anneal=0.3)
+def test_the_valley_collapses_until_the_start_is_dragged_up_or_a_bonus_tilts_it(show):
+    widget = show("valley")
+    verdict, mouse = widget.get_by_role("status"), widget.page.mouse
+    expect(verdict).to_contain_text("Collapse")
+    widget.locator(".start").hover()
+    start = widget.locator(".start").bounding_box()
+    mouse.down()
+    mouse.move(start["x"] + 22, start["y"] - 200, steps=4)
+    mouse.up()
+    expect(verdict).to_contain_text("It crosses the valley")
+    assert float(widget.get_by_role("spinbutton", name="start: skill").input_value()) > 0.5
+    slide(widget, "start: skill", 0)
+    expect(verdict).to_contain_text("Collapse")
+    slide(widget, "λ1", 20)
+    expect(verdict).to_contain_text("It crosses the valley")
 
-    widget.get_by_role("button", name="open-parl's own").click()
-    expect_runs(reward="convex", lambda_parallel=0.1, anneal=1)
-    expect(widget.locator(".widget-readout:visible")).to_have_text(["0.1", "0", "100%"])  # the sliders follow
-    expect(widget.get_by_text("Train your own")).to_be_hidden()
+
+def test_with_no_javascript_every_widget_is_a_still_picture_and_no_script_holds_the_text_up(site, browser):
+    page, scripts = browser.new_context(java_script_enabled=False).new_page(), set()
+    for path in [x for x in site.glob("*/*.html") if b'class="parl-widget"' in x.read_bytes()]:
+        page.goto(path.as_uri())
+        for widget in page.locator(".parl-widget").all():
+            scripts.add(widget.get_attribute("data-view"))
+            assert widget.get_by_role("img", name="A still picture").bounding_box()["height"] > 200
+        assert page.locator('script[src*="widgets/"][defer]').count()
+        assert not page.locator('script[src*="widgets/"]:not([defer])').count()
+    assert len(scripts) == 8
 
 
 def test_the_critical_path_agrees_with_the_package(show):

@@ -61,12 +61,15 @@ export function button(label, press) {
  * @type {(el: HTMLElement) => { before: any, keep: (state: unknown) => void }}
  */
 export function memory({ dataset: { place } }) {
-  let timer = 0;
+  let timer = 0, latest = place && history.state?.[place];
+  const write = () => place && history.replaceState({ ...history.state, [place]: latest }, "");
+  if (place) addEventListener("hashchange", write); // a link within the page makes a new place
   return {
-    before: place && history.state?.[place],
+    before: latest,
     keep(state) {
+      latest = state;
       clearTimeout(timer); // browsers limit how often the history may be written
-      if (place) timer = setTimeout(() => history.replaceState({ ...history.state, [place]: state }, ""), 100);
+      timer = setTimeout(write, 100);
     },
   };
 }

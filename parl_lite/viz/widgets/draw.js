@@ -20,19 +20,19 @@ export function key(...entries) {
   return html("p", { class: "key" }, ...entries.map(entry));
 }
 
-// Empty axes. The last tick of each is its end.
-export function chart({ width, height, title, alt, xLabel, xTicks, yTicks = /** @type {number[]} */ ([]), left = 34, right = 14 }) {
-  const top = 24, bottom = height - 32;
+// Empty axes. The last tick of each is its end. `gap` moves the labels clear of anything that sits on an axis.
+export function chart({ width, height, title, alt, xLabel, xTicks, yTicks = /** @type {number[]} */ ([]), left = 34, right = 14, gap = 0 }) {
+  const top = 24, bottom = height - 32 - gap;
   const x = (value) => left + (value / xTicks.at(-1)) * (width - left - right);
   const y = (value) => bottom - (value / yTicks.at(-1)) * (bottom - top);
   const node = svg("svg", { width, height, role: "img", "aria-label": alt }, text(0, 13, title, { class: "title" }));
   for (const tick of yTicks) {
     node.append(svg("line", { class: "grid", x1: left, x2: width - right, y1: y(tick), y2: y(tick) }));
-    node.append(text(left - 5, y(tick) + 4, tick, { "text-anchor": "end" }));
+    node.append(text(left - 5 - gap, y(tick) + 4, tick, { "text-anchor": "end" }));
   }
   for (const tick of xTicks) {
     if (!yTicks.length) node.append(svg("line", { class: "grid", x1: x(tick), x2: x(tick), y1: top, y2: bottom }));
-    node.append(text(x(tick), bottom + 14, tick, { "text-anchor": "middle" }));
+    node.append(text(x(tick), bottom + 14 + gap, tick, { "text-anchor": "middle" }));
   }
   node.append(text(x(xTicks.at(-1) / 2), height - 3, xLabel, { "text-anchor": "middle" }));
 

@@ -51,6 +51,7 @@ export function render({ model, el }) {
   /** @type {(playing?: boolean) => void} */
   function go(playing = clock.playing) {
     clock.playing = playing;
+    for (const each of [run, pinned]) if (each && playing) each.wanted = 0;
     showControls();
     redraw();
     run.work();
@@ -129,7 +130,6 @@ export function render({ model, el }) {
   const release = button("Unpin", unpin), save = button("Download curves", download);
   const examples = presets.map(([name, schedules]) => button(name, () => {
     change(schedules);
-    run.wanted = 0;
     go(true);
   }));
   speed.show(Object.values(SPEEDS).indexOf(clock.speed));
@@ -205,9 +205,10 @@ export function render({ model, el }) {
     verdict,
     html("div", { class: "columns" }, ...curves.nodes.slice(0, 4)),
     key(["current", "this run's seeds"], ["pinned", "the pinned run's"], ["dashed", "serial, a script that works alone"], ["dotted", "expert, one that delegates well"]),
+    html("div", { class: "controls" }, ...(published ? numbers.map((x) => x.node) : [])),
     html("div", { class: "columns" },
       html("div", {}, curves.nodes[4], key(["r-perf", "outcome"], ["r-parallel", "λ1 × instantiation"], ["r-finish", "λ2 × finish"])), episode),
-    html("div", { class: "controls" }, ...(published ? numbers.map((x) => x.node) : []), task.node, speed.node),
+    html("div", { class: "controls" }, speed.node, task.node),
     row(
       button("Pin this run", pin), release, button("Default settings", () => change(Object.fromEntries(names.map((x) => [x, defaults[x]])))),
       published ? button("Copy link", () => handOut(() => new URL(`../book/playground.html${query()}`, location.href).href)) : "",

@@ -1,7 +1,7 @@
 // @ts-check
 // One setting in training, on a few seeds, as the page knows it. Its curves are always those of its present settings.
 import { Background } from "./background.js";
-import { sharedUpdates } from "./settings.js";
+import { sameButForSchedules, sharedUpdates } from "./settings.js";
 
 /** @import { Settings } from "./settings.js" */
 /** @import { Scores, Statistics } from "./trainer.js" */
@@ -30,9 +30,9 @@ export class Run {
 
   /** @type {(settings: Settings, keep?: number) => void} Go back to the first update that the change would have affected. */
   change(settings, keep = sharedUpdates(this.settings, settings)) {
-    if (!keep) this.baselines = undefined;
+    if (!sameButForSchedules(this.settings, settings)) this.baselines = undefined;
     if (keep < settings.steps) this.results = undefined;
-    this.wanted = this.log.length; // while paused, it comes back to where it was
+    this.wanted = this.clock.playing ? 0 : Math.max(this.wanted, this.log.length); // while paused, it comes back to where it was
     this.log.length = Math.min(this.log.length, keep);
     this.settings = settings;
     this.version++;
@@ -50,14 +50,14 @@ export class Run {
   async nextJob() {
     const { settings, log, version, background, clock } = this, done = log.length, began = performance.now();
     const goal = Math.min(clock.playing ? Infinity : this.wanted, settings.steps);
-    if (!this.baselines && (done || !goal)) {
+    if (!this.baselines && (done || !goal)) { // the first curves come before them
       const baselines = await background.ask("baselines", settings);
       if (version === this.version) this.baselines = baselines;
     } else if (done < goal) {
       const rows = await background.ask("train", settings, SEEDS, done, Math.min(done + STRIDE, goal));
       if (version === this.version) log.push(...rows);
       this.changed();
-      const rest = done < this.wanted ? 0 : began + (1000 * STRIDE) / clock.speed - performance.now();
+      const rest = clock.playing ? began + (1000 * STRIDE) / clock.speed - performance.now() : 0;
       if (rest > 0) await new Promise((wake) => setTimeout(wake, rest));
     } else if (done === settings.steps && !this.results) {
       const results = await background.ask("results", settings, SEEDS);

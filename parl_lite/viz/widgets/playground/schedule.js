@@ -35,7 +35,7 @@ export function scheduleEditor(name, title, kind, change) {
   function draw() {
     const focused = [...picture.querySelectorAll(".handle")].findIndex((x) => x === document.activeElement);
     const { node, x, y, top, bottom, line } = (axes = chart({
-      width, height: 150, title, alt: title, xLabel: "training done, %", xTicks: [0, 25, 50, 75, 100], yTicks: [0, 1, MOST_LAMBDA], right: 16,
+      width, height: 156, title, alt: title, xLabel: "training done, %", xTicks: [0, 25, 50, 75, 100], yTicks: [0, 1, MOST_LAMBDA], right: 16, gap: 8,
     }));
     node.setAttribute("role", "group");
     node.append((cursor = svg("line", { class: "cursor", y1: top, y2: bottom })));

@@ -45,10 +45,15 @@ export function lambdas(settings, updates) {
   return SCHEDULES.map((name) => +interpolate(parsePoints(settings[name]), updates / settings.steps).toFixed(3));
 }
 
+/** @type {(before: Settings, after: Settings) => boolean} */
+export function sameButForSchedules(before, after) {
+  const rest = (/** @type {Settings} */ x) => JSON.stringify({ ...x, parallel_schedule: "", finish_schedule: "" });
+  return rest(before) === rest(after);
+}
+
 /** @type {(before: Settings, after: Settings) => number} How many updates the two have in common. */
 export function sharedUpdates(before, after) {
-  const rest = (/** @type {Settings} */ x) => JSON.stringify({ ...x, parallel_schedule: "", finish_schedule: "" });
-  if (rest(before) !== rest(after)) return 0;
+  if (!sameButForSchedules(before, after)) return 0;
   let updates = 0;
   while (updates < after.steps && String(lambdas(before, updates)) === String(lambdas(after, updates))) updates++;
   return updates;

@@ -16,7 +16,7 @@ import { drawTask, play } from "./world.js";
  * @typedef {{ updates: number, arrays: Float64Array[] }} Checkpoint
  */
 
-const EVAL_TASKS = 1000;
+const EVAL_TASKS = 3000;
 
 /** @type {<T>(things: T[], value: (thing: T) => number) => number} */
 export const meanOf = (things, value) => things.reduce((total, thing) => total + value(thing), 0) / things.length;

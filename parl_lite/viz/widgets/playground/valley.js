@@ -40,7 +40,7 @@ export function render(place) {
   const { picture, set, stop } = keepDrawn(place, ({ lambda_parallel, lambda_finish, p, q }, width) => {
     const ticks = [0, 0.25, 0.5, 0.75, 1];
     const { node, x, y, line } = (axes = chart({
-      width: Math.min(width, 560), height: Math.min(width, 400), title: "skill: how well it routes", xLabel: "how often it delegates", xTicks: ticks, yTicks: ticks,
+      width: Math.min(width, 560), height: Math.min(width, 400), title: "skill: how well it routes", xLabel: "how often it delegates", xTicks: ticks, yTicks: ticks, left: 44, gap: 8,
       alt: "A map of expected reward over how often the policy delegates and how well it routes, with the gradient's path from the start point.",
     }));
     if (!terms) return ["Measuring the map…", node];
