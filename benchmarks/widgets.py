@@ -1,10 +1,9 @@
-"""The built book's widgets in Chromium, on one core, beside the package's own `train`. Linux; make book first."""
+"""The widgets in Chromium, on one core, beside the package's own `train`. On Linux, after make book."""
 
 import os
 import shutil
 import sys
 from pathlib import Path
-from statistics import median
 
 from playwright.sync_api import Browser, Locator, sync_playwright
 
@@ -22,9 +21,8 @@ new MutationObserver(() => {
     curves: /After [1-9]/.test(document.querySelector('[aria-label^="task F1"]')?.ariaLabel),
     verdict: /seeds ended/.test(document.querySelector(".verdict")?.textContent),
   };
-  for (const name in reached) {
-    if (reached[name]) requestAnimationFrame(() => setTimeout(() => (times[name] ??= performance.now() / 1000)));
-  }
+  const note = (name) => (times[name] ??= performance.now() / 1000);
+  for (const name in reached) if (reached[name]) requestAnimationFrame(() => setTimeout(note, 0, name));
 }).observe(document, { subtree: true, childList: true, attributeFilter: ["aria-label"] });"""
 
 # From the key's own time stamp until the frame with the new picture has been painted.
@@ -71,9 +69,7 @@ if __name__ == "__main__":
             page.goto((SITE / "notebooks" / f"{name}.html").as_uri())
             for widget in page.locator(".parl-widget").all():
                 times = milliseconds(widget)
-                print(
-                    f"{widget.get_attribute('data-view')}: median {median(times):.0f} ms, slowest {max(times):.0f} ms"
-                )
+                print(f"{widget.get_attribute('data-view')}, ms:", spread(times))
     train = [*PARL_LITE, "train", "--device=cpu", "--out=out"]
     print("parl-lite train, s:", spread([measure(train).seconds for _ in range(3)]))
     print("its updates alone, s:", spread([seconds(x.update, x.steps) for x in trainers(3)]))

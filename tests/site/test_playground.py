@@ -56,7 +56,7 @@ class Lab:
     def curves(self):
         with self.page.expect_download() as download:
             self.press("Download curves")
-        return pd.read_csv(download.value.path())
+        return pd.read_csv(download.value.path(), dtype={"lambda_parallel": float, "lambda_finish": float})
 
 
 @pytest.fixture
@@ -220,7 +220,8 @@ def test_going_back_finds_the_settings_and_a_tracking_tag_does_no_harm(lab, site
 
 @pytest.mark.parametrize("away", ["scrolled", "hidden"])
 def test_out_of_sight_it_asks_for_no_work_and_then_goes_on(lab, away):
-    mine, page = (mine := lab("seed=0", height=500)), mine.page
+    mine = lab("seed=0", height=500)
+    page = mine.page
     mine.widget.get_by_label("speed").select_option(label="slow")
     page.evaluate(COUNTING + "; 0")
     page.wait_for_function("asked > 3", polling=50)
