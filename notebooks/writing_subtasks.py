@@ -72,8 +72,11 @@ print("relations:", vocabulary.decode(vocabulary.relations))
 # | --- | --- | --- |
 # | `look fox rival` | It is told the fact, such as `= owl`. | 1 |
 # | `say owl` | That counts as one of its answers. | 0 |
-# | `ask fox rival \| elk cook twin go` | The words between the bars go to one subagent each. It is told their answers. | 1, plus the slowest subagent's |
+# | `ask fox rival \| elk cook twin go` | The words between the bars go to one subagent each. It is told the answers of those that finish. | 1, plus the slowest subagent's |
 # | `stop` | The episode ends. | 0 |
+#
+# The other keywords are told to it. A prompt begins with `task:` or `subtask:`, and a result with `=`. A prompt and a
+# report end with `go`, and `?` is a result with nothing in it.
 #
 # Nothing forces it to write sense. Any other word where a call should begin ends the episode, and a prompt goes to
 # its subagent just as it was written. The outcome is the F1 of the answers, in any order: twice the number that are
@@ -240,7 +243,7 @@ transcript_replay(*trained.values())
 #   what a well placed bar would earn.
 # - **`instantiation-only`** writes more and more bars. A prompt of one word, or of none, earns the same bonus as a real
 #   question, and its subagent stops at once with no answer.
-# - **`parl`** also starts with too many bars. But a subagent finishes only if its prompt is a question, so the finish
+# - **`parl`** also starts with too many bars. But a cut inside a question leaves a scrap that no subagent can finish, so the finish
 #   reward favours cuts before an animal. Those are the cuts that give right answers, and by the time the bonuses are gone the
 #   outcome alone rewards delegating. Look at a chain too: there it has learnt *not* to delegate.
 # - **`constant`** keeps both bonuses. Look for prompts that are there only for the bonus, such as a question asked twice.
@@ -281,10 +284,10 @@ Claim(
 # **We chose the regime.** Collapse needs a start at which delegating loses, and we made one by pretraining on random
 # cuts. With a better start [the bonuses are not needed](reproductions/multihop.ipynb#when-a-warm-start-is-enough). K2.5
 # starts from a very capable model, and its report does not say how well that delegates before RL. We also tuned the
-# weights and the model for these endings. With larger bonuses it can fail in a third way, and delegate everything, chains too.
+# weights and the model for these endings.
 #
-# **Its subagents are nearly perfect** on a whole question, and nearly useless on anything else. So finishing is a very good
-# sign of a good prompt. A large model answers almost any prompt, and its finish rate would say far less.
+# **Its subagents are nearly perfect** on a question, and give up on anything else. So every wrong cut lowers the
+# finish rate. A large model answers almost any prompt, and its finish rate would say far less.
 #
 # [Training a swarm](training_a_swarm.ipynb) tries a published model that is a thousand times larger.
 #
@@ -293,7 +296,7 @@ Claim(
 # - For a language model an action is a token. The loss takes the orchestrator's own tokens, and masks out all that it was told.
 # - A model that delegates badly learns not to delegate, although good delegation would score far higher.
 # - A bonus for starting subagents is earned most cheaply with useless prompts.
-# - The finish reward tells good prompts from bad ones before the outcome can, and so carries the model across the valley.
+# - Bonuses that fade keep it delegating for long enough to learn where to cut. After that the outcome is enough.
 #
 # ## Exercises
 #

@@ -69,7 +69,7 @@ study
 # | reward | must show |
 # | --- | --- |
 # | `outcome-only` | under 0.5 subagents per task, and an F1 within 0.05 of `serial`'s |
-# | `instantiation-only` | more subagents than `parl`, a finish rate under 0.85, and at least one useless prompt per task |
+# | `instantiation-only` | more subagents than `parl`, a finish rate under 0.85, and at least one subagent per task that does not finish |
 # | `parl` | an F1 of at least 0.90, and 0.15 above `outcome-only`; over 2 subagents on wide tasks, and under 0.5 on chains |
 #
 # Rewards are compared seed by seed. The table gives the means over seeds, whether those meet the criteria, and how

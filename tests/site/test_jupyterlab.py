@@ -25,7 +25,7 @@ lab = playground(budget=17)
 display(lab, critical_path(), widgets.schedule_ranking(), replay)
 """
 STEER = 'lab.set(parallel_schedule="0:0")'
-READ = 'print("Python has", lab.settings, len(lab.curves), "rows,", *lab.scores["ending"])'
+READ = 'print("Python has", lab.settings, len(lab.curves), "rows,", *lab.scores.get("ending", []))'
 OPTIONS = [
     *("--ip=127.0.0.1", "--port=0", "--no-browser", "--allow-root", "--LabApp.extension_manager=readonly"),
     *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
@@ -85,4 +85,9 @@ def test_the_widgets_move_and_python_steers_and_reads_the_playground(visit, note
     printed = page.locator(".jp-OutputArea-output", has_text="Python has")
     expect(printed).to_contain_text(re.compile("'finish_schedule': '0:0'.*'context': 19"), timeout=60_000)
     expect(printed).to_contain_text("1800 rows, collapsed collapsed collapsed")
+    lab.get_by_role("button", name="Reset").click()
+    lab.get_by_role("button", name="Step").click()
+    expect(lab).to_contain_text("update 1 of 300")
+    read.press("Control+Enter")
+    expect(printed).to_contain_text(re.compile(r" 903 rows,\s*$"), timeout=60_000)  # the pinned run has 900
     assert [problem for problem in page.problems if not problem.startswith("console")] == []

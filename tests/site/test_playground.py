@@ -123,6 +123,9 @@ def test_with_the_bonuses_off_at_once_delegating_dies_and_the_buttons_give_their
     expect(mine.verdict).to_contain_text("3 of 3 seeds ended collapsed")
 
     mine.press("Pin this run", "spurious parallelism")
+    expect(mine.widget.get_by_role("img", name="subagents per task")).not_to_have_accessible_name(
+        re.compile("After 300 updates the seeds are at 0")
+    )
     expect(mine.verdict).to_contain_text("This run: 3 of 3 seeds ended spurious: over 15%", timeout=LONG)
     assert mine.curves().query("run == 'pinned'")["f1"].tolist() == curves["f1"].tolist()
     mine.press("Unpin")
@@ -173,12 +176,38 @@ def test_the_schedule_by_keyboard_by_mouse_and_by_touch(lab):
     mine.page.mouse.click(x + 130, y)
     expect(mine.points("λ1")).to_have_value(re.compile(r"^0.02:0.2 0.[45]\d*:0.2$"))
     touch = mine.page.context.new_cdp_session(mine.page)
-    for kind, up in [("touchStart", 0), ("touchMove", 20), ("touchMove", 300), ("touchEnd", None)]:
-        points = [] if up is None else [{"x": x, "y": max(y - up, 1)}]
-        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-    expect(mine.points("λ1")).to_have_value(re.compile(r"^0.02:(2|1\.\d+) "))
+
+    def swipe_up(x, y):
+        for kind, up in [("touchStart", 0), ("touchMove", 20), ("touchMove", 60), ("touchMove", 150)]:
+            touch.send(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": max(y - up, 1)}]}
+            )
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    top = mine.page.evaluate("scrollY")
+    swipe_up(x, y)
+    expect(mine.points("λ1")).to_have_value(re.compile(r"^0.02:2 "))
+    assert mine.page.evaluate("scrollY") == top
     mine.page.mouse.dblclick(x + 130, y)
-    expect(mine.points("λ1")).to_have_value(re.compile(r"^\S+$"))
+    expect(mine.points("λ1")).to_have_value("0.02:2")
+    swipe_up(x + 130, y)  # where there is no point
+    mine.page.wait_for_function(f"scrollY > {top}")
+    expect(mine.points("λ1")).to_have_value("0.02:2")
+
+
+def test_a_run_pinned_half_way_keeps_its_curves_and_says_how_it_differs(lab):
+    mine = lab("seed=0")
+    mine.step_to(4)
+    before = mine.curves()
+    mine.press("Pin this run")
+    mine.widget.get_by_role("slider", name="budget").press("Home")
+    expect(mine.verdict).to_contain_text("Pinned (budget 18)")
+    mine.reach(4)
+    chart = mine.widget.get_by_role("img", name="task F1")
+    last = ", ".join(f"{x:.2f}" for x in before["f1"].tail(3))
+    expect(chart).to_have_accessible_name(re.compile(f"pinned run's are at {last}"), timeout=LONG)
+    pinned = mine.curves().query("run == 'pinned'")
+    assert pinned["f1"].tolist() == before["f1"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -258,7 +287,8 @@ def test_a_task_played_by_hand_scores_as_the_script_that_it_copies(site, visit, 
         rows = [row.locator("th, td").all_inner_texts() for row in widget.locator("tr").all()]
         return {name: cells for name, *cells in rows}
 
-    expect(verdict).to_contain_text("Stage 1: 5 of 15 items ready")
+    expect(verdict).to_contain_text("Stage 1 of at most 10: 5 of 15 items ready")
+    expect(widget.get_by_role("button", name="Delegate")).to_be_disabled()  # while every item is on hold
     widget.get_by_label("item 15", exact=True).select_option(label="to B")  # which is not ready
     press("Delegate")
     expect(verdict).to_contain_text("1 subagent, and the slowest took 10 steps. Stopped unfinished: 1.")
@@ -270,6 +300,7 @@ def test_a_task_played_by_hand_scores_as_the_script_that_it_copies(site, visit, 
 
     press("Start again")
     scores = play("Work alone")
+    expect(verdict).to_contain_text("since the clock ran out")
     assert scores["you"] == scores["serial"] != scores["expert"] and int(scores["trained by PARL"][2]) > 5
     press("Start again")
     scores = play("Follow the hints", "Delegate")

@@ -20,6 +20,12 @@ function whatHappened({ steps, subagents }) {
     + (stopped ? ` Stopped unfinished: ${stopped}.` : "") + (lost ? ` Reports lost for lack of context: ${lost}.` : "");
 }
 
+/** @type {(view: View) => string} */
+function whyOver({ todo, stepsLeft, contextLeft }) {
+  if (!todo.length) return "every item is answered";
+  return stepsLeft < 1 ? "the clock ran out" : contextLeft < 1 ? "your context is full" : "that was the last stage";
+}
+
 /** @type {(label: string, used: number, most: number) => HTMLElement} */
 function meter(label, used, most) {
   return html("label", { class: "control" }, html("span", {}, label), html("meter", { value: used, max: most }), `${Math.min(used, most)} of ${most}`);
@@ -102,11 +108,13 @@ export function render({ model, el }) {
     if (!chosen.length) chosen = task.items.map(() => HOLD);
     for (const name of /** @type {const} */ (["family", "number", "share"])) controls[name].show(game[name]);
     for (const move of moves) move.disabled = !view.active;
+    items.onchange = () => void (moves[1].disabled = !view.active || view.todo.every((i) => chosen[i] === HOLD));
+    items.dispatchEvent(new Event("change"));
     meters.replaceChildren(meter("clock", state.clock, settings.budget), meter("context", state.context, settings.context));
     items.replaceChildren(...task.items.map((_, i) => card(i, state, view, chosen)));
     verdict.textContent = `${last ? whatHappened(last) : ""} ` + (view.active
-      ? `Stage ${state.stages.length + 1}: ${view.ready.length} of ${plural(view.todo.length, "item")} ready.`
-      : `It is over: ${count(state.right)} of your ${plural(count(state.answered), "answer")} right, of ${task.items.length} wanted. F1 ${own.f1.toFixed(2)}.`);
+      ? `Stage ${state.stages.length + 1} of at most ${settings.stages}: ${view.ready.length} of ${plural(view.todo.length, "item")} ready.`
+      : `It is over, since ${whyOver(view)}: ${count(state.right)} of your ${plural(count(state.answered), "answer")} right, of ${task.items.length} wanted. F1 ${own.f1.toFixed(2)}.`);
     if (width) picture.replaceChildren(gantt({ bars: barsOf(state.stages), width, height: 160, title: "Your episode", until: settings.budget }), ganttKey());
 
     if (view.active) return scores.replaceChildren();

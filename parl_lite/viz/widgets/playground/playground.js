@@ -7,7 +7,7 @@ import { learningCurves } from "./charts.js";
 import { barsOf, FAMILIES, sampleTask } from "./episode.js";
 import { Run } from "./run.js";
 import { scheduleEditor } from "./schedule.js";
-import { checked, fromQuery, offFrom, SCHEDULES, toCommand, toQuery } from "./settings.js";
+import { checked, differences, fromQuery, offFrom, SCHEDULES, toCommand, toQuery } from "./settings.js";
 import { asCsv, rowsOf, verdictOf } from "./verdict.js";
 
 /** @import { Place } from "../controls.js" */
@@ -62,6 +62,7 @@ export function render({ model, el }) {
     pinned?.stop();
     pinned = new Run(run.settings, clock, redraw);
     if (run.results) Object.assign(pinned, { log: [...run.log], results: run.results, baselines: run.baselines });
+    else pinned.wanted = run.log.length; // its own worker needs the checkpoints too
     publish();
     go();
   }
@@ -145,7 +146,7 @@ export function render({ model, el }) {
   // The pictures.
   const curves = learningCurves(defaults.steps), progress = html("span", { class: "progress-text" });
   const verdict = html("div", { class: "verdict", role: "status" }), episode = html("div", { class: "picture" });
-  let drawnEpisode = "", drawnVerdict = "", asking = false;
+  let drawnEpisode = "", drawnVerdict = "", drawnRuns = "", sent = "", asking = false;
 
   function redraw() {
     cancelAnimationFrame(frame);
@@ -159,7 +160,10 @@ export function render({ model, el }) {
     save.disabled = !done;
     editors.forEach((editor, i) => editor.show(run.settings[SCHEDULES[i]], done / defaults.steps));
     showVerdict();
-    if (still && moving) return;
+    sendResults();
+    const runs = JSON.stringify([run.version, pinned?.settings]);
+    if (still && moving && runs === drawnRuns) return; // with reduced motion, only old curves are cleared meanwhile
+    drawnRuns = runs;
     curves.show(run, pinned);
     drawEpisode();
   }
@@ -167,16 +171,23 @@ export function render({ model, el }) {
   function showVerdict() {
     const waiting = clock.playing ? "training." : "paused.";
     const [own, other] = [run, pinned].map((x) => x && (verdictOf(x) || waiting));
-    const about = pinned && `λ1 ${pinned.settings.parallel_schedule}, λ2 ${pinned.settings.finish_schedule}`;
     const preset = presets.find(([, x]) => JSON.stringify({ ...run.settings, ...x }) === JSON.stringify(pinned?.settings));
-    const words = [own, other, about, preset].join();
+    const about = preset?.[0] ?? (pinned && differences(pinned.settings, run.settings, fields)), words = [own, other, about].join();
     if (words === drawnVerdict) return; // or a screen reader would say it again and again
     drawnVerdict = words;
     verdict.replaceChildren(
       html("p", {}, html("i", { class: "current" }), html("b", {}, "This run: "), own ?? ""),
-      other ? html("p", {}, html("i", { class: "pinned" }), html("b", {}, `Pinned (${preset?.[0] ?? about}): `), other) : "",
+      other ? html("p", {}, html("i", { class: "pinned" }), html("b", {}, `Pinned (${about}): `), other) : "",
     );
-    model.set("results", { curves: run.results || !clock.playing ? rows() : [], scores: run.results ?? [] });
+  }
+
+  /** To Python, whenever training is paused or over. Meanwhile it has none, and never those of other settings. */
+  function sendResults() {
+    const settled = Boolean(run.results) || !clock.playing;
+    const state = settled ? [run.version, run.log.length, !run.results, pinned?.results ? "all" : clock.playing || pinned?.log.length].join() : "";
+    if (published || state === sent) return;
+    sent = state;
+    model.set("results", { curves: settled ? rows() : [], scores: run.results ?? [] });
     model.save_changes();
   }
 

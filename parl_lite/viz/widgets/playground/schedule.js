@@ -75,16 +75,22 @@ export function scheduleEditor(name, title, kind, change) {
     return { at: (across - x(0)) / (x(100) - x(0)), lambda, nearest: least <= REACH ? distances.indexOf(least) : -1 };
   }
 
-  picture.onpointerdown = (event) => {
+  /** @type {(event: MouseEvent) => number} The point that is in reach, or a new one if the press was on the line. */
+  function pointAt(event) {
     const { at, nearest } = pointed(event), onTheLine = event.target instanceof Element && event.target.matches("path.reach");
-    held = nearest;
-    if (held < 0 && onTheLine && points.length < MOST_POINTS) {
-      const here = Math.min(Math.max(+at.toFixed(2), 0), 1);
-      held = points.filter(([each]) => each <= here).length;
-      change(writePoints(points.toSpliced(held, 0, [here, interpolate(points, here)])));
-    }
+    if (nearest >= 0 || !onTheLine || points.length >= MOST_POINTS) return nearest;
+    const here = Math.min(Math.max(+at.toFixed(2), 0), 1), place = points.filter(([each]) => each <= here).length;
+    change(writePoints(points.toSpliced(place, 0, [here, interpolate(points, here)])));
+    return place;
+  }
+
+  // A finger scrolls the page unless it lands on a point, and adds one only by a tap.
+  picture.onpointerdown = (event) => {
+    held = event.pointerType === "touch" ? pointed(event).nearest : pointAt(event);
     if (held >= 0) picture.setPointerCapture(event.pointerId);
   };
+  picture.addEventListener("touchstart", (event) => held >= 0 && event.preventDefault(), { passive: false });
+  picture.onclick = pointAt;
   picture.onpointermove = (event) => {
     const { at, lambda } = pointed(event);
     if (held >= 0) move(held, at, lambda);

@@ -62,7 +62,7 @@ export function sharedUpdates(before, after) {
 /** @type {(text: string, progress: number) => string} The schedule as it was until now, and then 0. */
 export function offFrom(text, progress) {
   const points = parsePoints(text), now = Math.floor(progress * 1e6) / 1e6;
-  const past = points.filter(([at]) => at < now).slice(0, MOST_POINTS - 2), lambda = interpolate(points, now);
+  const past = points.filter(([at]) => at < now), lambda = interpolate(points, now);
   return writePoints([...past, ...(lambda && now ? [[now, lambda]] : []), [now, 0]]);
 }
 
@@ -78,6 +78,13 @@ export function checked(defaults, fields, values) {
     else throw new RangeError(`${name} must be a ${field.step < 1 ? "" : "whole "}number from ${field.min} to ${field.max}`);
   }
   return { ...defaults, ...changes };
+}
+
+/** @type {(settings: Settings, other: Settings, fields: Field[]) => string} In words, where the first differs from the other. */
+export function differences(settings, other, fields) {
+  const named = [...SCHEDULES.map((name, i) => ({ name, label: `λ${i + 1}` })), ...fields];
+  const differing = named.filter(({ name }) => settings[name] !== other[name]);
+  return differing.map(({ name, label }) => `${label} ${settings[name]}`).join(", ") || "the same settings";
 }
 
 /** @type {(settings: Settings, defaults: Settings) => [string, string][]} The schedules, the seed, and whatever else was changed. */

@@ -60,18 +60,20 @@ export function render(place) {
     return [whereItEnds(end, expectedReward(terms, [0, 0])(end[0], end[1])), node, legend];
   });
 
-  /** @type {(event: PointerEvent) => void} */
-  function drag({ clientX, clientY, pointerId }) {
-    if (!axes || !picture.hasPointerCapture(pointerId)) return;
+  /** @type {(event: MouseEvent) => void} */
+  function moveStart({ clientX, clientY }) {
+    if (!axes) return;
     const { x, y, node } = axes, box = node.getBoundingClientRect(), inside = (/** @type {number} */ value) => +Math.min(Math.max(value, 0), 1).toFixed(2);
     set({ p: inside((clientX - box.left - x(0)) / (x(1) - x(0))), q: inside((clientY - box.top - y(0)) / (y(1) - y(0))) });
   }
-  picture.onpointermove = drag;
-  picture.onpointerdown = (event) => {
-    const target = /** @type {Element} */ (event.target);
-    if (target.closest("svg")) picture.setPointerCapture(event.pointerId);
-    drag(event);
-  };
+
+  // The start is dragged by its handle, so that a finger elsewhere still scrolls the page.
+  const onHandle = (/** @type {Event} */ { target }) => target instanceof Element && target.closest(".handle");
+  let held = false;
+  picture.onpointerdown = (event) => void ((held = Boolean(onHandle(event))) && picture.setPointerCapture(event.pointerId));
+  picture.onpointermove = (event) => void (held && moveStart(event));
+  picture.onlostpointercapture = () => void (held = false);
+  picture.addEventListener("touchstart", (event) => onHandle(event) && event.preventDefault(), { passive: false });
 
   const stopWatching = whenSeen(place.el, async (seen) => {
     if (!seen || background) return;

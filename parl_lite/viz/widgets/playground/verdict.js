@@ -21,7 +21,8 @@ export function verdictOf({ results, baselines }) {
     return seeds ? [`${seeds} of ${results.length} seeds ended ${name}: ${meaning}.`] : [];
   });
   const [own, alone, best] = [meanOf(results, (x) => x.f1), baselines.serial.f1, baselines.expert.f1].map((x) => x.toFixed(2));
-  return `${endings.join(" ")} Held-out F1 is ${own}, where serial has ${alone} and expert ${best}.`;
+  const little = baselines.expert.f1 < baselines.serial.f1 + 0.1 ? " With these settings even good delegation gains little." : "";
+  return `${endings.join(" ")} Held-out F1 is ${own}, where serial has ${alone} and expert ${best}.${little}`;
 }
 
 /** @type {(name: string, run: Run) => Record<string, string | number>[]} A row for each update and seed, not smoothed. */
