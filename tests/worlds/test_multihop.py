@@ -204,12 +204,13 @@ def assert_as_the_plain_rules(world, subagent, tasks, episodes, chooser):
 
 @torch.no_grad()
 @pytest.mark.parametrize("temperature", [1, 4])
-def test_batched_decoding_writes_what_a_plain_loop_does(temperature):
+def test_batched_decoding_writes_what_a_plain_loop_does(temperature, monkeypatch):
     """At the higher temperature both the orchestrator and its subagents write much nonsense."""
     world, tasks = MultihopWorld(), draw(6, each=4)
     policy = world.build_policy()
     policy.head[1].weight /= temperature
     if temperature > 1:
+        monkeypatch.setattr(rules, "AT_ONCE", 7)
         with seeded(0, 0):
             world.subagent.head[1].weight += 0.15 * torch.randn_like(policy.head[1].weight)
     noise = torch.rand(24, world.context, generator=torch.Generator().manual_seed(0))

@@ -17,8 +17,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from parl_lite.episodes import Tasks
+from parl_lite.worlds.choices import on_cpu
 from parl_lite.worlds.multihop.tasks import (
     ASK,
     CUT,
@@ -43,6 +45,7 @@ WAITING, STOPPED, MALFORMED, OUT_OF_STEPS, OUT_OF_ROOM = range(7, 12)
 TOLD = FACT  # marks a token of a prompt or of a report
 
 TOKENS_PER_STEP = 12  # a subagent's context; any prompt that it has the steps for needs fewer
+AT_ONCE = 1_024  # subagents on a CPU, to bound the memory. A batch of training has fewer
 
 #: (each agent's latest token or None at first, who is still writing) -> (next tokens, log-probabilities)
 Write = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
@@ -167,11 +170,14 @@ class Rules:
         jobs = torch.cat([_first_alike(facts)[episode, None], limit[:, None], prompts], 1)
         jobs, job_of = jobs.unique(dim=0, return_inverse=True)
         room = min(TOKENS_PER_STEP * self.subagent_limit, self.context)
-        text = Text.told(SUBTASK, jobs[:, 2:])
-        start = torch.full_like(jobs[:, 0], VERB)
-        turn = take_turn(agent, text.tokens, start, facts, jobs[:, 0], jobs[:, 1], room)
-        whole = Text(*(x[job_of] for x in text.then(turn.text)))
-        return Team(episode, whole, turn.steps[job_of], turn.end[job_of])
+        width, parts = max(room, jobs.shape[1]), []
+        for some in jobs.split(AT_ONCE if on_cpu(jobs) else len(jobs)):
+            text, start = Text.told(SUBTASK, some[:, 2:]), torch.full_like(some[:, 0], VERB)
+            turn = take_turn(agent, text.tokens, start, facts, some[:, 0], some[:, 1], room)
+            whole = (pad(x, (0, width - x.shape[1]), value=PAD) for x in text.then(turn.text))
+            parts.append((*whole, turn.steps, turn.end))
+        *texts, steps, end = (torch.cat(x)[job_of] for x in zip(*parts, strict=True))
+        return Team(episode, Text(*left_aligned(*texts)), steps, end)
 
 
 @torch.inference_mode()
