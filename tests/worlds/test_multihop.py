@@ -210,7 +210,7 @@ def test_batched_decoding_writes_what_a_plain_loop_does(temperature, monkeypatch
     policy = world.build_policy()
     policy.head[1].weight /= temperature
     if temperature > 1:
-        monkeypatch.setattr(rules, "AT_ONCE", 7)
+        monkeypatch.setattr("parl_lite.worlds.multihop.world.AT_ONCE", 7)
         with seeded(0, 0):
             world.subagent.head[1].weight += 0.15 * torch.randn_like(policy.head[1].weight)
     noise = torch.rand(24, world.context, generator=torch.Generator().manual_seed(0))

@@ -20,7 +20,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from parl_lite.episodes import Tasks
-from parl_lite.worlds.choices import on_cpu
 from parl_lite.worlds.multihop.tasks import (
     ASK,
     CUT,
@@ -45,7 +44,6 @@ WAITING, STOPPED, MALFORMED, OUT_OF_STEPS, OUT_OF_ROOM = range(7, 12)
 TOLD = FACT  # marks a token of a prompt or of a report
 
 TOKENS_PER_STEP = 12  # a subagent's context; any prompt that it has the steps for needs fewer
-AT_ONCE = 1_024  # subagents on a CPU, to bound the memory. A batch of training has fewer
 
 #: (each agent's latest token or None at first, who is still writing) -> (next tokens, log-probabilities)
 Write = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
@@ -136,6 +134,7 @@ class Rules:
     budget: int  # critical steps
     subagent_limit: int  # steps
     context: int  # tokens
+    at_once: int | None = None  # the most subagents to run together, if their memory must be bounded
 
     def play(self, orchestrator: Agent, subagent: Agent, tasks: Tasks) -> Rollout:
         """Stage by stage: every orchestrator writes until it stops or waits, and then all subagents work."""
@@ -171,7 +170,7 @@ class Rules:
         jobs, job_of = jobs.unique(dim=0, return_inverse=True)
         room = min(TOKENS_PER_STEP * self.subagent_limit, self.context)
         width, parts = max(room, jobs.shape[1]), []
-        for some in jobs.split(AT_ONCE if on_cpu(jobs) else len(jobs)):
+        for some in jobs.split(self.at_once or len(jobs)):
             text, start = Text.told(SUBTASK, some[:, 2:]), torch.full_like(some[:, 0], VERB)
             turn = take_turn(agent, text.tokens, start, facts, some[:, 0], some[:, 1], room)
             whole = (pad(x, (0, width - x.shape[1]), value=PAD) for x in text.then(turn.text))

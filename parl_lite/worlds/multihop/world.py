@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from parl_lite.episodes import Episodes, Player, Tasks
 from parl_lite.seeding import seeded
 from parl_lite.support.files import sha256, write_atomically
+from parl_lite.worlds.choices import on_cpu
 from parl_lite.worlds.multihop import MultihopSettings, pretraining, scripts
 from parl_lite.worlds.multihop.rules import Agent, Rules, by_episode, f1
 from parl_lite.worlds.multihop.tasks import FAMILIES, GO, Vocabulary, draw_tasks
@@ -19,6 +20,7 @@ from parl_lite.worlds.multihop.transformer import Decoder, Transformer
 
 SUCCESS = 0.8  # the F1 that counts as one
 MANY_WEIGHTS = 1_000_000
+AT_ONCE = 1_024  # subagents on a CPU. A default batch of training has fewer, and one of held-out tasks more
 SHOWN = 3  # tasks of each family in `transcripts.md`
 
 
@@ -69,7 +71,10 @@ class MultihopWorld(MultihopSettings):
     def play(self, orchestrator: Agent, tasks: Tasks) -> Episodes:
         """Their `observations` are the whole `Rollout`, and their `actions` the orchestrator's context."""
         subagent = partial(Decoder, self.subagent.to(tasks["facts"].device), None)
-        rollout = Rules(self.budget, self.subagent_limit, self.context).play(orchestrator, subagent, tasks)
+        rules = Rules(
+            self.budget, self.subagent_limit, self.context, AT_ONCE if on_cpu(tasks["facts"]) else None
+        )
+        rollout = rules.play(orchestrator, subagent, tasks)
 
         nobody = torch.zeros_like(rollout.end)
         started, finished, empty, sub_steps = nobody, nobody, nobody, []
