@@ -1,7 +1,11 @@
 """The language world's parts, with the real tokenizer and reader, and a tiny model of the real one's kind."""
 
+import csv
+import hashlib
+import json
 import runpy
 from functools import partial
+from itertools import chain, combinations
 
 import pytest
 import torch
@@ -9,10 +13,12 @@ import transformers
 
 from parl_lite import train
 from parl_lite.experiments.plan import make_plan
+from parl_lite.llm.chat import Conversation
 from parl_lite.seeding import seeded
-from parl_lite.worlds.language import LanguageSettings, chats, tasks
+from parl_lite.worlds.language import LanguageSettings, chats, splits, tasks
 from parl_lite.worlds.language.policy import Segment, generate_tokens, score_tokens
-from parl_lite.worlds.reading.squad import Question
+from parl_lite.worlds.reading import squad
+from parl_lite.worlds.reading.squad import Article, Question
 
 slow = pytest.mark.slow
 
@@ -93,6 +99,181 @@ def test_a_turn_joins_the_context_that_it_continues():
 )
 def test_the_score_by_hand(answer, f1):
     assert tasks.mean_f1(answer, [Question("", (x,), "") for x in ("1874", "Oslo")]) == pytest.approx(f1)
+
+
+@pytest.mark.parametrize(("numbered", "first", "second"), [(True, "1. ", "2. "), (False, "", "")])
+def test_the_calls_are_numbered_just_when_the_questions_are(tmp_path, numbered, first, second):
+    world = world_of(as_table(tmp_path, rows(4)), several=2, numbered=numbered)
+    drawn = {"questions": torch.tensor([[0, 1]])}
+    (prompt,), ((one, two),) = world.prompts_of(drawn), world.questions_of(drawn)
+    assert prompt.splitlines()[:2] == [first + one.text, second + two.text]
+    calls = tasks.alone(Conversation("", prompt, [])).splitlines()[1:]
+    assert calls == [f'{first}search("{one.text}")', f'{second}search("{two.text}")']
+
+
+def rows(
+    count, articles=1, paragraphs=1, padding=" according to the harbour master's own report of that year"
+):
+    """Made-up questions, dealt in turn to the paragraphs, and those to the articles."""
+    return [
+        {
+            "title": f"Harbour {n % paragraphs % articles}",
+            "context": f"Pier {n % paragraphs}, “the old one”, has boats.",
+            "question": f"Who owned boat {n}{padding}?",
+            "answer": f"Zoë {n}{padding}",
+        }
+        for n in range(count)
+    ]
+
+
+def as_table(folder, rows, name="questions.csv", encoding="utf-8", delimiter=","):
+    with (folder / name).open("w", encoding=encoding, newline="") as file:
+        if name.endswith("jsonl"):
+            file.writelines(json.dumps(row) + "\n\n" for row in rows)
+        else:
+            writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
+            writer.writeheader()
+            writer.writerows(rows)
+    return folder / name
+
+
+def as_squad(folder, rows):
+    def entry(title, context, question, answer):
+        qas = [{"question": question, "answers": [{"text": answer}]}]
+        return {"title": title, "paragraphs": [{"context": context, "qas": qas}]}
+
+    (folder / "questions.json").write_text(json.dumps({"data": [entry(**row) for row in rows]}))
+    return folder / "questions.json"
+
+
+def world_of(data, **settings):
+    return make_plan({"world": "language", "data": str(data), "device": "cpu"} | settings).world
+
+
+@pytest.mark.parametrize(
+    "form", [("a.csv",), ("a.CSV", "cp1252", ";"), ("a.tsv", "utf-16", "\t"), ("a.jsonl",)], ids=str
+)
+def test_a_table_holds_what_squads_format_does(tmp_path, form):
+    data = rows(6, articles=2, paragraphs=3)
+    data[1]["answer"] = data[2]["question"] = ""
+    assert squad.load(as_table(tmp_path, data, *form)) == squad.load(as_squad(tmp_path, data))
+
+
+def test_a_row_needs_no_title_and_may_have_several_answers(tmp_path):
+    data = [
+        {"Question": "When?", "Answer": [1874, "in 1874"], "Context": "In 1874.", "id": 7},
+        {"question": "Where?", "answer": "Oslo", "context": "In Oslo."},
+    ]
+    assert squad.load(as_table(tmp_path, data, "a.jsonl"))[0] == [
+        Article(["In 1874."], [Question("When?", ("1874", "in 1874"), "In 1874.")]),
+        Article(["In Oslo."], [Question("Where?", ("Oslo",), "In Oslo.")]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "question,answer\nWho?,Zoe\n", "needs a header row with question, answer and context"),
+        ("a.csv", "question,answer,context\nWho?,Zoe,Zoe did.\nWhen?,1874,\n", "line 3 has no context"),
+        ("a.csv", "question,answer,context\nWho?,Zoe,Zoe, did.\n", "line 2 has more cells than headings"),
+        ("a.jsonl", '\n{"question": "Who?", "context": "Zoe did."}', "line 2, answer: field required"),
+        ("a.jsonl", '{"question": "Who?",\n', "line 1: not a JSON object"),
+        ("a.txt", "question,answer,context\n", "must end in .csv, .tsv or .jsonl"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_table_is_refused_with_the_place(tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=cause):
+        squad.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("count", "articles", "paragraphs", "unit"),
+    [(12, 2, 4, "article"), (12, 1, 3, "paragraph"), (12, 1, 1, "question"), (8, 3, 3, "question")],
+)
+def test_a_small_file_is_split_by_the_largest_unit_that_gives_enough(
+    tmp_path, count, articles, paragraphs, unit
+):
+    data = rows(count, articles, paragraphs)
+    world = world_of(as_squad(tmp_path, data))
+    training, validation, held_out = world.parts
+    assert world._split.facts["split_by"] == unit
+    assert not validation and len(training) >= len(held_out) >= 4
+    assert sorted(x.text for x in training + held_out) == sorted(row["question"] for row in data)
+    column = {"article": "title", "paragraph": "context", "question": "question"}[unit]
+    unit_of = {row["question"]: row[column] for row in data}
+    assert {unit_of[x.text] for x in training}.isdisjoint(unit_of[x.text] for x in held_out)
+    for is_held_out, part in ((False, training), (True, held_out)):
+        assert {x for task in world.questions_of(world.draw_tasks(200, is_held_out)) for x in task} == {*part}
+
+
+def test_validation_comes_out_of_training_and_leaves_the_held_out_questions_alone(tmp_path):
+    data = as_table(tmp_path, rows(24, articles=2, paragraphs=6))
+    plain, tuning = (world_of(data, validation=x).parts for x in (False, True))
+    assert tuning.held_out == plain.held_out and len(tuning.validation) >= 4
+    assert sorted(map(repr, tuning.training + tuning.validation)) == sorted(map(repr, plain.training))
+
+
+def test_a_repeated_question_is_one_question_with_all_its_answers(tmp_path):
+    data = rows(40, articles=8, paragraphs=8, padding=", the “Tern”")
+    retyped = {"title": "Copy", "context": "Copied.", "answer": "Ann"}
+    again = [retyped | {"question": f'WHO owned\nboat {n} the "Tern"'} for n in range(40)]
+    parts, facts, _ = world_of(as_table(tmp_path, data + again))._split
+    assert facts[splits.REPEATED] == sum(map(len, parts)) == 40
+    assert all(x.answers[1:] == ("Ann",) for part in parts for x in part)
+
+
+def test_a_large_file_gives_its_short_questions_and_counts_the_rest(tmp_path):
+    long = [*rows(5), rows(1, padding=" very" * 100)[0]]
+    data = as_squad(tmp_path, rows(24, articles=6, paragraphs=6, padding="") + long)
+    for keep_long, kept, left_out in ((False, 24, 6), (True, 29, 1)):
+        parts, facts, _ = world_of(data, keep_long=keep_long)._split
+        assert (sum(map(len, parts)), facts[splits.TOO_LONG]) == (kept, left_out)
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "cause"),
+    [
+        (rows(7), {}, "has 7 different question.* needs 8"),
+        (rows(11), {"validation": True}, "needs 12"),
+        (rows(12, 2, 2), {"validation": True}, "needs 8 questions beside the 6 that are held out"),
+        (rows(3) * 4, {}, "has 3 different.* repeated questions merged: 9"),
+        (rows(9, padding=" very" * 100), {}, "being long: 9 .a question may have 400 characters"),
+    ],
+    ids=range(5),
+)
+def test_too_small_a_file_is_told_how_many_it_needs(tmp_path, data, settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        world_of(as_table(tmp_path, data), **settings).draw_tasks(1, False)
+
+
+@slow
+def test_xquads_split_stays_as_recorded():
+    parts = make_plan({"world": "language"}).world.parts
+    assert list(map(len, parts)) == [265, 79, 140]
+    assert hashlib.sha256(repr(list(parts)).encode()).hexdigest().startswith("e2bb6ff833e2b77f")
+
+
+@slow
+def test_a_small_file_trains_and_resumes_with_room_for_its_longest_replies(small, tmp_path):
+    data = rows(12)
+    data[3]["question"] = 'Which "boat"\nwas it, ' + "of all those in C:\\harbour, " * 10
+    settings = small | {"data": str(as_table(tmp_path, data)), "steps": 1}
+    world = train(**settings, out=tmp_path / "run").world
+    facts = json.loads((tmp_path / "run" / "summary.json").read_text())["provenance"]
+    assert (facts["training_questions"], facts["held_out_questions"], facts["split_by"]) == (8, 4, "question")
+
+    policy = train(out=tmp_path / "run", resume=True).policy
+    prompts = [tasks.prompt([x.text for x in pair]) for pair in combinations(chain(*world.parts), 2)]
+    play = partial(world.rollout_fun, prefix_list=prompts)
+    outcomes, _ = chats.follow([tasks.delegating] * len(prompts), play)
+    assert chats.well_formed(outcomes) == 1
+    calls = [policy.tokenizer.encode(tasks.delegating(Conversation("", x, []))) for x in prompts]
+    assert 100 < max(map(len, calls)) < policy.max_tokens == facts["max_tokens_raised_to"]
+
+    world_of(**settings | {"validation": True}).build_policy()  # must not have seen the validation questions
+    assert len(list((tmp_path / "cache").glob("*.pt"))) == 2
 
 
 @slow

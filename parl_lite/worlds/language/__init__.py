@@ -1,7 +1,7 @@
 """The language world: a real language model, with a LoRA adapter, learns when to delegate.
 
-`tasks` has the questions and the ways to answer them, `policy` the model, `chats` the tokens that it writes
-in an episode, and `world` the episodes and the warm start.
+`splits` divides the questions, `tasks` has the ways to answer them, `policy` the model, `chats` the tokens
+that it writes in an episode, and `world` the episodes and the warm start.
 """
 
 from pathlib import Path
@@ -21,7 +21,7 @@ class LanguageSettings:
     rank: Annotated[int, Field(ge=1, le=256)] = 8
     #: how many of the last layers get an adapter; the gradient need go no further back
     layers: Annotated[int, Field(ge=1, le=1_000)] = 15
-    #: tokens in one reply
+    #: tokens in one reply; it is raised where long questions are kept and need more
     max_tokens: Annotated[int, Field(ge=1, le=4_096)] = 128
     #: divides the logits, in training and in evaluation; APR's rollouts use this value too
     temperature: Annotated[float, Field(gt=0, le=2)] = 0.5
@@ -31,8 +31,10 @@ class LanguageSettings:
     warm_steps: Annotated[int, Field(ge=0, le=10_000)] = 80
     #: it goes on until this share of calls is well formed
     well_formed: Annotated[float, Field(ge=0, le=1)] = 0.95
-    #: a file in SQuAD's format; XQuAD if none is given
+    #: a file in SQuAD's format, or a table of questions; XQuAD if none is given
     data: Path | None = None
+    #: use long questions too, even of a file in SQuAD's format that has enough short ones
+    keep_long: bool = False
     #: the frozen model that answers a question from a passage
     reader: Annotated[str, Field(min_length=1)] = "distilbert/distilbert-base-cased-distilled-squad"
     #: words that a subagent reads; the orchestrator's own search reads a whole paragraph
@@ -43,5 +45,5 @@ class LanguageSettings:
     numbered: bool = True
     #: critical steps in an episode
     budget: Annotated[int, Field(ge=1, le=100)] = 3
-    #: for tuning: score on the validation articles, and leave the held-out ones alone
+    #: for tuning: score on the validation questions, and leave the held-out ones alone
     validation: bool = False

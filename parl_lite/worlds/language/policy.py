@@ -34,11 +34,14 @@ class Segment(NamedTuple):
 
 
 class LanguagePolicy(nn.Module):
-    def __init__(self, settings: LanguageSettings) -> None:
+    def __init__(self, settings: LanguageSettings, max_tokens: int) -> None:
         super().__init__()
-        self.max_tokens, self.batch = settings.max_tokens, settings.batch
+        self.max_tokens, self.batch = max_tokens, settings.batch
         self.temperature = settings.temperature
-        self.tokenizer, base = _load(settings.model, settings.dtype)
+        self.tokenizer = load_tokenizer(settings.model)
+        base = _load(
+            transformers.AutoModelForCausalLM, settings.model, dtype=settings.dtype, use_safetensors=True
+        )
         depth = base.config.num_hidden_layers
         adapter = LoraConfig(
             r=settings.rank,
@@ -85,16 +88,19 @@ class LanguagePolicy(nn.Module):
         return {name: x.detach().cpu() for name, x in self.named_parameters() if x.requires_grad}
 
 
-def _load(name: str, dtype: str) -> tuple[Any, Any]:
-    transformers.logging.disable_progress_bar()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        base = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, use_safetensors=True)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
+def load_tokenizer(name: str) -> Any:
+    tokenizer = _load(transformers.AutoTokenizer, name)
     if not tokenizer.chat_template:
         raise ValueError(f"{name} has no chat template; choose a model that was tuned to follow instructions")
-    return tokenizer, base
+    return tokenizer
+
+
+def _load(kind: Any, name: str, **options: Any) -> Any:
+    transformers.logging.disable_progress_bar()
+    try:
+        return kind.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
 
 
 def score_tokens(

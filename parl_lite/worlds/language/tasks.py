@@ -4,11 +4,9 @@ The orchestrator's own tool and its subagents both find a passage by BM25, and h
 The scripts are the baselines, and they write the warm start's examples.
 """
 
-import random
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from rank_bm25 import BM25Plus
 
@@ -16,36 +14,10 @@ from parl_lite.llm import text_form
 from parl_lite.llm.chat import Chat, Conversation, Reply, Tool
 from parl_lite.llm.documents import words
 from parl_lite.worlds.reading.reader import Reader
-from parl_lite.worlds.reading.squad import Article, Question, squad_f1
-
-LONGEST_QUESTION, LONGEST_ANSWER = 60, 25  # characters; each has to be written out, a token at a time
+from parl_lite.worlds.reading.squad import Question, squad_f1
 
 LookUp = Callable[[str], str]  # a question -> its answer
 Script = Callable[[Conversation], str]
-
-
-class Split(NamedTuple):
-    training: list[Question]
-    validation: list[Question]
-    held_out: list[Question]
-
-
-def split(articles: Sequence[Article], several: int) -> Split:
-    """By article: a third are held out, and a sixth are for validation."""
-    shuffled = random.Random(0).sample(articles, len(articles))
-    third, half = len(articles) // 3, len(articles) // 2
-    parts = shuffled[half:], shuffled[third:half], shuffled[:third]
-    found = Split(*([q for article in part for q in article.questions if _is_short(q)] for part in parts))
-    for name, part in found._asdict().items():
-        if len(part) < several:
-            short = f"of at most {LONGEST_QUESTION} characters, with answers of at most {LONGEST_ANSWER}"
-            raise ValueError(f"the {name} articles have {len(part)} questions {short}, and need {several}")
-    return found
-
-
-def _is_short(question: Question) -> bool:
-    short = len(question.text) <= LONGEST_QUESTION and len(question.answers[0]) <= LONGEST_ANSWER
-    return short and "\n" not in question.text
 
 
 def prompt(questions: Sequence[str], numbered: bool = True) -> str:
@@ -110,6 +82,14 @@ def delegating(conversation: Conversation) -> str:
 def expert(conversation: Conversation) -> str:
     """It delegates just when there are several questions."""
     return (delegating if len(_questions(conversation)) > 1 else alone)(conversation)
+
+
+def longest_reply(questions: Sequence[Question], several: int, count: Callable[[str], int]) -> int:
+    """The most tokens that a script needs for a task of these questions. `count` gives those of a text."""
+    calls = sorted((x.text for x in questions), key=lambda text: count(text_form.write("search", text)))
+    answers = sorted((answer for x in questions for answer in x.answers), key=count)
+    replies = delegating(Conversation("", prompt(calls[-several:]), [])), "\n".join(answers[-several:])
+    return max(map(count, replies))
 
 
 def _questions(conversation: Conversation) -> list[tuple[str, str]]:

@@ -21,8 +21,8 @@ from parl_lite.seeding import seeded
 from parl_lite.support.files import sha256, write_atomically
 from parl_lite.support.terminal import progress_bar
 from parl_lite.worlds.downloads import cache_folder
-from parl_lite.worlds.language import LanguageSettings, chats, tasks
-from parl_lite.worlds.language.policy import LanguagePolicy
+from parl_lite.worlds.language import LanguageSettings, chats, splits, tasks
+from parl_lite.worlds.language.policy import LanguagePolicy, load_tokenizer
 from parl_lite.worlds.reading import squad
 from parl_lite.worlds.reading.reader import Reader
 
@@ -43,6 +43,7 @@ SHAPE_THE_WARM_START = (
 LEARNING_RATE = 2e-3  # of the warm start
 ROUND, MOST_ROUNDS = 10, 30  # gradient steps between checks, and checks
 CHECKED = 32  # tasks in a check
+SPARE_TOKENS = 8  # in a reply: for its end, and for a copy that is not exact
 # The runs of a sweep share their warm start, and it takes minutes to score.
 _BEFORE_RL: dict[Any, Episodes] = {}
 
@@ -118,11 +119,13 @@ class LanguageWorld(LanguageSettings):
     def prepare(self, device: torch.device) -> dict[str, Any]:
         self.device = device
         counts = {f"{name}_questions": len(part) for name, part in self.parts._asdict().items()}
-        data = {"reader_sha256": self.frozen_reader.fingerprint} | counts | self._loaded[1]
-        return data | self._warm_start["facts"]
+        counts |= self._split.facts | self._loaded[1]
+        if self.reply_tokens > self.max_tokens:
+            counts["max_tokens_raised_to"] = self.reply_tokens
+        return {"reader_sha256": self.frozen_reader.fingerprint} | counts | self._warm_start["facts"]
 
     def build_policy(self) -> LanguagePolicy:
-        policy = LanguagePolicy(self)
+        policy = LanguagePolicy(self, self.reply_tokens)
         policy.load_state_dict(self._warm_start["adapter"], strict=False)
         return policy
 
@@ -144,8 +147,24 @@ class LanguageWorld(LanguageSettings):
         return [x for article in self.articles for x in article.paragraphs]
 
     @cached_property
-    def parts(self) -> tasks.Split:
-        return tasks.split(self.articles, self.several)
+    def _split(self) -> splits.Split:
+        whole = self.keep_long or (self.data is not None and squad.is_table(self.data))
+        short = None if whole else splits.split_short(self.articles, self.several)
+        return short or splits.split_all(self.articles, self.several, self.validation)
+
+    @property
+    def parts(self) -> splits.Parts:
+        return self._split.parts
+
+    @cached_property
+    def reply_tokens(self) -> int:
+        """`max_tokens`, or more if a task of the longest questions would not fit."""
+        if self._split.short_only:
+            return self.max_tokens
+        encode = partial(load_tokenizer(self.model).encode, add_special_tokens=False)
+        every = [question for part in self.parts for question in part]
+        needed = tasks.longest_reply(every, self.several, lambda text: len(encode(text)))
+        return max(self.max_tokens, needed + SPARE_TOKENS)
 
     @cached_property
     def frozen_reader(self) -> Reader:
@@ -165,12 +184,14 @@ class LanguageWorld(LanguageSettings):
         """The warm start is the same for every seed, like a published checkpoint, and is made once."""
         files = [self.data or squad.xquad(), *sorted(Path(self.model).glob("*.safetensors"))]
         key = repr([VERSION, *map(sha256, files), *(getattr(self, name) for name in SHAPE_THE_WARM_START)])
+        if not self._split.short_only:  # then the file alone does not say which questions it learns from
+            key += repr([x.text for x in self.parts.training])
         path = cache_folder() / f"warm-start-{hashlib.sha256(key.encode()).hexdigest()[:16]}.pt"
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 with seeded(0, 0), torch.enable_grad():
-                    policy, content = LanguagePolicy(self).to(self.device), io.BytesIO()
+                    policy, content = LanguagePolicy(self, self.reply_tokens).to(self.device), io.BytesIO()
                     facts = _teach_the_form(policy, self)
                     torch.save({"facts": facts, "adapter": policy.adapter()}, content)
                 write_atomically(path, content.getvalue())
