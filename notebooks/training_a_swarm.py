@@ -10,9 +10,10 @@
 # # Training a swarm
 #
 # Does any of this carry over to a language model? Here one learns when to delegate, on the trainer that you know from
-# [chapter 5](groups_and_clip.ipynb). Its actions are now tokens, and its subagents are [chapter 10](real_subagents.ipynb)'s frozen reader.
+# [Group advantages and the clip](groups_and_clip.ipynb). Its actions are now tokens, and its subagents are the frozen reader of
+# [Real subagents](real_subagents.ipynb).
 #
-# Training takes about 15 minutes a seed on one core, so this chapter reads a recording. It runs on the CPU in under a minute, and
+# Training takes about 15 minutes a seed on one core, so this chapter reads recordings. It runs on the CPU in about a minute, and
 # downloads the reader and the questions if you do not have them.
 
 # %% tags=["remove-cell"]
@@ -48,7 +49,7 @@ from parl_lite.worlds.language.world import LanguageWorld
 # %% [markdown]
 # ## Something to learn
 #
-# A task is one question or four, about XQuAD's articles. The orchestrator plays by [the last chapter's](running_a_swarm.ipynb) rules, with a budget of three
+# A task is one question or four, about XQuAD's articles. The orchestrator plays by the rules of [Running a swarm](running_a_swarm.ipynb), with a budget of three
 # steps: its calls, the work, and its answer. It has two ways to get the work done.
 #
 # Its own tool, `search`, finds the likeliest paragraph and has the reader read it. That takes a step, so there is time for one question. Subagents all work at
@@ -112,8 +113,8 @@ show_source(LanguageWorld.rollout_fun)
 # formed. It sees every example done *both* ways, with made-up results, so it learns how to delegate and nothing about when.
 #
 # It needs two crutches. Its reply begins by restating the task, as "One question." or "Several questions." Without that the two kinds look nearly alike to
-# it, and in our one trial, which also had larger bonuses and steps, it learnt to delegate everything. And the questions are numbered. With no numbers and a weaker warm start it lost its place
-# in a list, so delegating scored badly, and both of two seeds fell into [serial collapse](serial_collapse.ipynb).
+# it at the moment of choosing, and it tends to learn one habit for both. And the questions are numbered, since with no numbers it loses its place in a list. We take that
+# second crutch away [below](#from-a-weaker-warm-start).
 #
 # ## What RL adds
 #
@@ -166,7 +167,7 @@ means = {arm: fmean(run.eval["f1"] for run in runs if run.label == arm) for arm 
 assert abs(means["parl"] - means["outcome-only"]) < 0.03
 
 Claim(
-    "After a warm start on the form of a call, the outcome alone does as well as the staged reward.",
+    "After a warm start that delegates well, the outcome alone does as well as the staged reward.",
     paper="Adds the instantiation reward to mitigate serial collapse, and shows no run without it.",
     measured=f"F1 is {means['parl']:.2f} with the bonuses and {means['outcome-only']:.2f} without.",
     seeds=len(runs) // 2,
@@ -194,14 +195,86 @@ for played in (
 # %% [markdown]
 # *Lines marked `>` are what the model was told. It wrote the rest.*
 #
+# ## From a weaker warm start
+#
+# The bonuses had nothing to do there, because the warm start already delegated well. The report adds them against [serial collapse](serial_collapse.ipynb), in which an
+# orchestrator gives up on subagents. It shows no run that collapses, so the conditions for one are our choice.
+#
+# We weaken the warm start: no numbers on the questions, an adapter on 10 layers and not 15, and 60 steps of imitation and not 80. Its calls are still well formed, but it
+# copies a list badly. In 96 episodes on the training articles, delegating four questions scored 0.24, hardly above the 0.2 of a script that works alone. Its own
+# nine tries at working alone on four scored just 0.07. On one question, delegating scored 0.72 and working alone 0.82.
+#
+# We chose the reward from those numbers, and did not tune it. With λ1 = 0.2 and λ2 = 0.1, delegating earns a bonus of 0.15 on one question, which outweighs the 0.1
+# that it loses there, and 0.3 on four. Both fade to 0 by the last update. The runs are very short, 6 updates of 16 episodes, so the learning rate is about three times
+# the default, and that was not tuned either. The two conditions differ only in the reward.
+#
+# The recording has seven of the sweep's eight runs. Our time for it ran out halfway through the last, the staged reward's seed 4003, which was never scored.
+# So that reward's curves and means are over three seeds.
+#
+# Which of the two will stop delegating? And will the other score better?
+
+# %%
+weak = Recording("language-weak")
+weak
+
+# %% mystnb={"image": {"alt": "Task F1 and subagents per task over six updates from the weaker warm start. With the outcome alone the mean number of subagents falls, and with the staged reward it stays higher. F1 is rough, and does not clearly rise in either."}} tags=["hide-input"]
+weak_runs = weak.select()
+learning_curves(weak_runs, ["f1", "subagents"])
+
+# %% [markdown]
+# *The bonuses keep more subagents at work, but F1 does not follow.* The seeds differ too much for a mean to describe them, so here is each:
+
+# %% tags=["hide-input"]
+scored = (
+    {"before RL": weak_runs[0].baselines["warm-start"]}
+    | {f"{run.label}, seed {run.config['seed']}": run.eval for run in weak_runs}
+    | {f"{name} script": weak_runs[0].baselines[name] for name in ("serial", "expert")}
+)
+table = {name: row(x) | {"subagents per task": x["subagents"]} for name, x in scored.items()}
+pd.DataFrame(table).T.map("{:.2f}".format)
+
+# %% [markdown]
+# *Scores on 32 held-out tasks.* We call a run collapsed if it starts fewer than 0.5 subagents per task. The expert script starts 2.
+
+# %%
+plain, staged = ([run.eval for run in weak.select(preset=name)] for name in ("outcome-only", "parl"))
+plain_collapsed, staged_collapsed = (sum(x["subagents"] < 0.5 for x in ends) for ends in (plain, staged))
+plain_f1, staged_f1 = (fmean(x["f1"] for x in ends) for ends in (plain, staged))
+start_f1, serial_f1 = (scored[name]["f1"] for name in ("before RL", "serial script"))
+
+assert plain_collapsed > len(plain) / 2 and staged_collapsed < plain_collapsed
+assert staged_f1 < plain_f1 + 0.03 and max(x["f1"] for x in plain + staged) < serial_f1
+assert all(row(x)["on several"] < table["expert script"]["on several"] / 2 for x in plain + staged)
+
+Claim(
+    "From a weak warm start, a 135M language model mostly collapses on the outcome alone. Six updates with the bonuses do not cure it: fewer seeds collapse, but F1 is no higher.",
+    paper="Adds the instantiation reward to mitigate serial collapse, and shows no run without it.",
+    measured=f"{plain_collapsed} of {len(plain)} seeds collapse without the bonuses, and {staged_collapsed} of {len(staged)} with them. From "
+    f"{start_f1:.2f} before RL, mean F1 is {plain_f1:.2f} without and {staged_f1:.2f} with. No run reaches the {serial_f1:.2f} of a script that never delegates.",
+    seeds=min(len(plain), len(staged)),
+    recorded=True,
+)
+
+# %% [markdown]
+# So collapse happens in a real language model, and we have not shown its cure. The bonuses are meant to keep a policy delegating until it has learnt to do that well.
+# The seeds that still delegate have not learnt it: on four questions they score less than half of what the expert script does, and they also delegate single questions,
+# where it costs them.
+#
+# Nor have we shown that the cure fails. A run of 96 episodes may be far too short to learn copying, and cannot say whether a collapsed seed would recover. With so few
+# seeds, the difference in the number that collapse could be chance: of the three that ran under both rewards, only one ends differently.
+#
+# An even weaker start is no better a test on this budget. After only 30 steps of imitation, many replies repeat one call until they run out of tokens. We finished
+# one run from there, with the outcome alone and a learning rate of 0.0003, which is not in the recording: it went on delegating, and its F1 fell from 0.18 to 0.10.
+#
 # ## What a 135M model cannot show
 #
 # It learns one choice, between two routines that the warm start taught it, from a cue that is written out for it. It never breaks a task down: the questions come
 # ready split, and it copies them. Finding the parts of a hard task, briefing a subagent well and weighing results that conflict are what K2.5's orchestrator
 # is for, and none of that is here.
 #
-# Nor does it test PARL's remedy for collapse. After the warm start the model sometimes delegates, and does it well, so there is no collapse to escape. That fits
-# [the rivals](reproductions/rivals.ipynb), where imitation did the bonuses' job. And three seeds on 100 tasks can show only large effects.
+# Nor does it settle whether PARL's remedy for collapse works in a language model. After the good warm start there is no collapse to escape, which fits
+# [the rivals](reproductions/rivals.ipynb), where imitation did the bonuses' job. After the weak one, our runs end too soon. And a few seeds on at most 100 tasks can show only
+# large effects.
 #
 # ## Exercises
 #

@@ -30,6 +30,12 @@ SWEEPS = {
     },
     "reading": {"reading": "--world reading --preset outcome-only --preset parl --seed 1000 --seeds 8"},
     "language": {"language": "--world language --preset outcome-only --preset parl --seed 2000 --seeds 3"},
+    "language-weak": {
+        "language-weak": "--world language --preset outcome-only --preset parl --seed 4000 --seeds 4 "
+        "--set numbered=false --set layers=10 --set warm_steps=60 --set max_tokens=112 "
+        "--set steps=6 --set group_size=4 --set learning_rate=0.0002 --set eval_tasks=32 "
+        "--set lambda_parallel=0.2 --set lambda_finish=0.1 --set anneal=0.8"
+    },
 }
 
 

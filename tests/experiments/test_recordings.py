@@ -1,6 +1,7 @@
 """The recordings are of this code: their first updates can be played again."""
 
 import hashlib
+import re
 from collections import defaultdict
 
 import pandas as pd
@@ -12,12 +13,14 @@ from parl_lite.evaluation import evaluate
 from parl_lite.experiments.plan import make_plan
 from parl_lite.experiments.recordings import Recording, flattened, recording_names, thinned
 from parl_lite.experiments.run import train_with_snapshots
+from parl_lite.experiments.settings import from_pairs
 from parl_lite.experiments.training import set_up
 from parl_lite.reproductions.designs import CATALOGUE, check
 from parl_lite.seeding import threads
 
 # Room for the rounding in the tables, and for another processor to tip a few choices of a batch.
 TOLERANCE = pd.Series({"reward": 0.015, "f1": 0.01, "critical_steps": 0.2, "subagents": 0.2, "finished": 0.2})
+LANGUAGE = ("language", "language-weak")
 
 
 def drifted(run, **changes):
@@ -40,7 +43,7 @@ def settings_of(recording):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in recording_names() if name != "language"])
+@pytest.mark.parametrize("name", [name for name in recording_names() if name not in LANGUAGE])
 def test_every_recorded_setting_replays(name):
     for turn, runs in enumerate(settings_of(Recording(name))):
         run = runs[turn % len(runs)]
@@ -48,9 +51,10 @@ def test_every_recorded_setting_replays(name):
 
 
 @pytest.mark.slow
-def test_the_language_recordings_scripts_replay():
+@pytest.mark.parametrize("recording", LANGUAGE)
+def test_the_language_recordings_scripts_replay(recording):
     """Its updates take minutes, and its warm start rounds differently on each processor."""
-    run = Recording("language").select()[0]
+    run = Recording(recording).select()[0]
     world = make_plan(run.config).world
     for name in ("serial", "flood"):
         again = evaluate(world, world.baselines(None)[name], run.config["eval_tasks"], "cpu")
@@ -72,7 +76,8 @@ def test_a_recording_says_how_it_was_made_and_has_todays_defaults(name):
     record = recording.record
     assert all(command.startswith("parl-lite ") for command in record["commands"])
     assert record["hardware"] in recording._repr_markdown_() and record["versions"]["torch"]
-    defaults = make_plan({"world": record["settings"]["world"], "device": "cpu"}).config
+    given = from_pairs(re.findall(r"--set (\S+)", " ".join(record["commands"])))
+    defaults = make_plan({"world": record["settings"]["world"], "device": "cpu"} | given).config
     if name in CATALOGUE:  # then its settings are those of its arms
         defaults = next(iter(check(name, {"device": "cpu"}).arms().values())).config
     assert record["settings"].items() <= defaults.items()
