@@ -79,7 +79,9 @@ def read_cells(file: TextIO, header: Header, strict: bool) -> Iterator[tuple[int
         raise ValueError(f"line {line}: not valid CSV ({error}); look for a stray quotation mark") from error
 
 
-def read_sheet(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Sheet:
+def read_sheet(
+    path: Path, is_header: Callable[[Collection[str]], bool], wanted: str, strict: bool = False
+) -> Sheet:
     """The rows under the first line whose names satisfy `is_header`. `wanted` says which, for the error."""
     file = open_text(path, LIMIT_MB)
     header = next((x for x in headers(read_head(file)) if is_header(x.names)), None)
@@ -88,7 +90,7 @@ def read_sheet(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
     headings = list(map(_text, header.cells))
     names = list(map(tidy_name, headings))
     try:
-        rows = [(line, list(map(_text, cells))) for line, cells in read_cells(file, header, strict=False)]
+        rows = [(line, list(map(_text, cells))) for line, cells in read_cells(file, header, strict)]
         filled = [(line, _row(line, names, cells)) for line, cells in rows if any(cells)]
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from error

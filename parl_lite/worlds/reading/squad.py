@@ -117,7 +117,7 @@ def _read_table(path: Path) -> Iterator[_Article]:
     wanted = "question, answer and context"
     in_sheet = path.suffix.lower() in SHEETS
     for line, cells in (
-        read_sheet(path, set(COLUMNS).issubset, wanted).rows if in_sheet else _json_lines(path)
+        read_sheet(path, set(COLUMNS).issubset, wanted, strict=True).rows if in_sheet else _json_lines(path)
     ):
         try:
             row = _Row.model_validate(cells)
