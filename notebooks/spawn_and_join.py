@@ -135,7 +135,7 @@ assert spawning.eval["f1"] > serial.eval["f1"] + 0.12
 # Type four numbers and a target. The weights that were just trained are in this page, and search in your browser. Each
 # attempt makes other random draws. Open a thread to read its lines.
 #
-# It opens on a problem that we chose to show the gain: spawning solves it, and serial search takes longer or fails. Change *policy* to compare.
+# It opens on a problem that we chose to show the gain: spawning solves it, and serial search fills its context and fails. Change *policy* to compare.
 # On an easy problem, serial search can be the quicker.
 
 # %% tags=["remove-input"]
@@ -149,7 +149,7 @@ with seeded(seed, 0, held_out=True):
     problems = spawning.world.draw_tasks(100, True)
 first_attempt = [x[:1].expand(100, *x.shape[1:]) for x in attempts]
 spawned, alone = (run.world.play(run.policy.choose, problems, first_attempt) for run in (spawning, serial))
-shown = int((spawned.success & (spawned.critical_steps < 0.7 * alone.critical_steps)).nonzero()[0])
+shown = (100 * (spawned.success & ~alone.success) + alone.critical_steps - spawned.critical_steps).argmax()
 numbers, target = (problems[name][shown].tolist() for name in ("numbers", "target"))
 thread_tree(players, attempts, numbers=" ".join(map(str, numbers)), target=str(target))
 

@@ -170,7 +170,17 @@ pd.DataFrame({f"skill {skill:g}": before_and_after(runs) for skill, runs in skil
 # %% [markdown] tags=["of-the-recording"]
 # ## In the recording
 #
-# TODO
+# All three endings appear from each pretrained model. One `parl` run of the 24 misses its criteria: it still writes useless prompts when
+# training ends. `instantiation-only` writes about twice as many prompts as there are questions, and some are empty, which no pretraining text showed.
+#
+# **Here the instantiation reward is needed.** The finish reward alone, which does best in [the search world](ablation.ipynb), leaves six of eight seeds collapsed or
+# nearly so, and cures none. Under random cuts about one subagent in seven finishes, so it adds too little to make delegating worth trying.
+#
+# `constant` does as well as `parl` on six seeds. The other two start eight or nine subagents on a wide task, of which most finish, and score about 0.74.
+# The entropy bonus frees no seed. It makes every token more random, and not just the choice to delegate, and on three seeds it destroys the model's grasp of the calls.
+#
+# **Collapse stops between a skill of 0.25 and 0.5.** From 0.5 on, the outcome alone scores more than PARL does from random cuts. At 0.5 a gap between questions is still missed
+# three times in ten, and one inside a question cut twice in ten. So a warm start need not be good to replace the bonuses. It need only make delegating worth about as much as working alone.
 
 # %% [markdown]
 # ## Verdicts

@@ -94,7 +94,7 @@ def test_it_is_legible_and_fits(show, assert_legible, width, theme):
     assert_legible(widget, width, theme)
 
 
-def test_it_opens_on_a_problem_that_spawning_solves_sooner_than_serial_search_ends(show):
+def test_it_opens_on_a_problem_that_spawning_solves_before_serial_search_has_failed(show):
     widget = show()
 
     def verdict():
@@ -103,4 +103,4 @@ def test_it_opens_on_a_problem_that_spawning_solves_sooner_than_serial_search_en
 
     solved, spawning = verdict()
     widget.get_by_role("combobox").select_option(label="serial, after RL")
-    assert solved and spawning < verdict()[1]
+    assert solved and not verdict()[0] and spawning < verdict()[1]

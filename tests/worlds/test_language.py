@@ -179,8 +179,13 @@ def test_a_row_needs_no_title_and_may_have_several_answers(tmp_path):
         ("a.jsonl", '\n{"question": "Who?", "context": "Zoe did."}', "line 2, answer: field required"),
         ("a.jsonl", '{"question": "Who?",\n', "line 1: not a JSON object"),
         ("a.txt", "question,answer,context\n", "must end in .csv, .tsv or .jsonl"),
+        (
+            "a.csv",
+            'question,answer,context\nWhen?,1874,"In 1874.\nWhere?,Oslo,In Oslo.\n',
+            "line 2.*stray quot",
+        ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_table_is_refused_with_the_place(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)
