@@ -40,10 +40,13 @@ def measure(size: Size, options: argparse.Namespace) -> Iterator[Row]:
 
 def merged(before: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
     """An earlier table of the same machine, in which the parts that were measured again are replaced."""
-    if (before["hardware"], before["versions"]) != (report["hardware"], report["versions"]):
+    others = {name: x for name, x in report["versions"].items() if name != "parl_lite"}
+    if before["hardware"] != report["hardware"] or not others.items() <= before["versions"].items():
         sys.exit("The saved table is of another machine or other versions, so measure all of it again.")
     parts = {row["part"] for row in report["rows"]}
-    return before | {"rows": report["rows"] + [row for row in before["rows"] if row["part"] not in parts]}
+    rows = report["rows"] + [row for row in before["rows"] if row["part"] not in parts]
+    ours = {"parl_lite for multihop": report["versions"]["parl_lite"]}
+    return before | {"rows": rows, "versions": before["versions"] | ours}
 
 
 def arguments() -> argparse.Namespace:

@@ -173,8 +173,8 @@ pd.DataFrame({f"skill {skill:g}": before_and_after(runs) for skill, runs in skil
 # All three endings appear from each pretrained model. One `parl` run of the 24 misses its criteria: it still writes useless prompts when
 # training ends. `instantiation-only` writes about twice as many prompts as there are questions, and some are empty, which no pretraining text showed.
 #
-# **Here the instantiation reward is needed.** The finish reward alone, which does best in [the search world](ablation.ipynb), leaves six of eight seeds collapsed or
-# nearly so, and cures none. Under random cuts about one subagent in seven finishes, so it adds too little to make delegating worth trying.
+# **Here the instantiation reward is needed.** The finish reward alone, which does best in [the search world](ablation.ipynb), leaves seven of eight seeds
+# collapsed, and cures none. Under random cuts about one subagent in seven finishes, so it adds too little to make delegating worth trying.
 #
 # `constant` does as well as `parl` on six seeds. The other two start eight or nine subagents on a wide task, of which most finish, and score about 0.74.
 # The entropy bonus frees no seed. It makes every token more random, and not just the choice to delegate, and on three seeds it destroys the model's grasp of the calls.

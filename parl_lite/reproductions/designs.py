@@ -368,7 +368,7 @@ class Multihop(Parameters):
     """Both failures and the cure from several pretrained models, other rewards, and better warm starts."""
 
     QUESTION = "Do the failures and the cure appear in a language model that writes its own subtasks?"
-    TIMES = "quick about 40 seconds, full about 40 minutes"
+    TIMES = "quick about 40 seconds, full about 35 minutes"
     SIZES = {
         "quick": {"seeds": 1, "steps": 2, "eval_tasks": 30}
         | {"pretraining": [0], "cut_skill": [1], "pretraining_steps": 25},

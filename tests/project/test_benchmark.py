@@ -41,9 +41,13 @@ def test_targets_by_hand():
 
 def test_parts_that_are_measured_again_replace_their_own_rows_on_the_same_machine_only():
     def table(*rows, hardware="ours"):
-        return {"hardware": hardware, "versions": {}, "rows": [{"part": x, "values": [y]} for x, y in rows]}
+        return {
+            "hardware": hardware,
+            "versions": {"parl_lite": "1"},
+            "rows": [{"part": x, "values": [y]} for x, y in rows],
+        }
 
-    assert merged(table(("a", 1), ("b", 2)), table(("b", 3))) == table(("b", 3), ("a", 1))
+    assert merged(table(("a", 1), ("b", 2)), table(("b", 3)))["rows"] == table(("b", 3), ("a", 1))["rows"]
     with pytest.raises(SystemExit, match="another machine"):
         merged(table(("a", 1)), table(("b", 3), hardware="another"))
 
