@@ -99,7 +99,7 @@ def main() -> None:
     print(report["hardware"], ", ".join(f"{name} {x}" for name, x in report["versions"].items()), sep="\n")
     lines = [(f"{x['part']}: {x['name']}", spread(x["values"]), x["unit"]) for x in report["rows"]]
     print(format_table(("", "median (range)", ""), lines))
-    if not options.prototype:
+    if not (options.multihop_prototype if options.only_multihop else options.prototype):
         print("The prototype was not measured: name it with --prototype.")
     if not torch.cuda.is_available():
         print("No GPU was measured: PyTorch finds none.")

@@ -36,13 +36,21 @@ STOPWATCH = """widget => {
 }"""
 
 
-def seconds_until(browser: Browser, query: str, milestone: str, at_full_speed: bool = False) -> float:
-    """With reduced motion the playground trains as fast as it can, and draws at the end."""
+def seconds_until(
+    browser: Browser, query: str, milestone: str, at_full_speed: bool = False
+) -> tuple[float, float]:
+    """From the start of navigation, and from the page's load event.
+
+    With reduced motion the playground trains as fast as it can, and draws at the end.
+    """
     with browser.new_context(reduced_motion="reduce" if at_full_speed else "no-preference") as context:
         page = context.new_page()
         page.add_init_script(MILESTONES)
         page.goto((SITE / "book" / "playground.html").as_uri() + query)
-        return float(page.wait_for_function(f"times.{milestone}", polling=500, timeout=120_000).json_value())
+        reached = page.wait_for_function(f"times.{milestone}", polling=500, timeout=120_000).json_value()
+        return reached, reached - page.evaluate(
+            "performance.getEntriesByType('navigation')[0].loadEventEnd"
+        ) / 1000
 
 
 def milliseconds(widget: Locator) -> list[float]:
@@ -61,9 +69,10 @@ if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the browser and all its threads inherit it
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        print("first curves, s:", spread([seconds_until(browser, "", "curves") for _ in range(REPEATS)]))
-        three = [seconds_until(browser, f"?seed={3 * x}", "verdict", True) for x in range(REPEATS)]
-        print("from loading to the verdict on three seeds, s:", spread(three))
+        whole, after = zip(*(seconds_until(browser, "", "curves") for _ in range(REPEATS)), strict=True)
+        print(f"first curves, s: {spread(after)} after loading, {spread(whole)} from the start")
+        three = [seconds_until(browser, f"?seed={3 * x}", "verdict", True)[0] for x in range(REPEATS)]
+        print("from the start to the verdict on three seeds, s:", spread(three))
         page = browser.new_page()
         for name in ("critical_steps", "serial_collapse", "writing_subtasks"):
             page.goto((SITE / "notebooks" / f"{name}.html").as_uri())

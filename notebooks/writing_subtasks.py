@@ -246,7 +246,7 @@ transcript_replay(*trained.values())
 # - **`parl`** also starts with too many bars. But a cut inside a question leaves a scrap that no subagent can finish, so the finish
 #   reward favours cuts before an animal. Those are the cuts that give right answers, and by the time the bonuses are gone the
 #   outcome alone rewards delegating. Look at a chain too: there it has learnt *not* to delegate.
-# - **`constant`** keeps both bonuses. Look for prompts that are there only for the bonus, such as a question asked twice.
+# - **`constant`** keeps both bonuses. On most seeds it ends as `parl` does, since a useless prompt would cost it finish reward.
 #
 # ## Does it hold on other seeds?
 #

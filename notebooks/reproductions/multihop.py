@@ -81,10 +81,10 @@ pretrainings = study.parameters.pretraining
 endings = {number: {reward: arms[f"{reward} {number}"] for reward in CRITERIA} for number in pretrainings}
 
 # %% tags=["hide-input"]
-pd.concat({f"pretraining {number}": criteria_table(runs) for number, runs in endings.items()})
+pd.concat({number: criteria_table(runs) for number, runs in endings.items()})
 
 # %% [markdown]
-# *Held-out scores. "Wide" and "chain" count the subagents on each kind of task. "Unfinished" and "empty" count, per
+# *Held-out scores, by pretraining. "Wide" and "chain" count the subagents on each kind of task. "Unfinished" and "empty" count, per
 # task, those that did not finish and those whose prompt had no word in it.*
 
 # %% mystnb={"code_prompt_show": "Show every seed"} tags=["hide-cell"]

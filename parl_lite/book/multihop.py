@@ -50,7 +50,7 @@ def criteria_table(runs: Mapping[str, Sequence[Run]]) -> pd.DataFrame:
     for reward, met in CRITERIA.items():
         passed = sum(met(row[reward], row) for _, row in seeds.iterrows())
         table.loc[reward, "met"] = f"{'yes' if met(means[reward], means) else 'no'}, {passed} of {len(seeds)}"
-    return table
+    return table[["met", *table.columns[:-1]]]
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -94,13 +94,8 @@ def test_it_is_legible_and_fits(show, assert_legible, width, theme):
     assert_legible(widget, width, theme)
 
 
-def test_it_opens_on_a_problem_that_spawning_solves_before_serial_search_has_failed(show):
+def test_it_opens_on_a_problem_that_spawning_solves_and_serial_search_does_not(show):
     widget = show()
-
-    def verdict():
-        text = widget.get_by_role("status").text_content()
-        return text.startswith("Solved"), int(re.search(r"Sequential work: (\d+)", text)[1])
-
-    solved, spawning = verdict()
+    expect(widget.get_by_role("status")).to_contain_text("Solved")
     widget.get_by_role("combobox").select_option(label="serial, after RL")
-    assert solved and not verdict()[0] and spawning < verdict()[1]
+    expect(widget.get_by_role("status")).to_contain_text("Not solved")

@@ -7,12 +7,13 @@
 const WORKER = "";
 
 export class Background {
-  constructor() {
-    this.worker = new Worker(URL.createObjectURL(new Blob([WORKER], { type: "text/javascript" })));
-    /** @type {{ resolve: (result: any) => void, reject: (error: Error) => void }[]} Answers come in the order of asking. */
-    this.waiting = [];
-    this.worker.onmessage = ({ data }) => this.waiting.shift()?.resolve(data);
-    this.worker.onerror = ({ message }) => this.waiting.shift()?.reject(new Error(message));
+  /** @type {Worker | undefined} It starts with the first job. */
+  worker;
+  /** @type {{ resolve: (result: any) => void, reject: (error: Error) => void }[]} Answers come in the order of asking. */
+  waiting = [];
+
+  stop() {
+    this.worker?.terminate();
   }
 
   /**
@@ -21,6 +22,9 @@ export class Background {
    * @returns {Promise<ReturnType<(typeof JOBS)[Job]>>}
    */
   ask(job, ...given) {
+    this.worker ??= new Worker(URL.createObjectURL(new Blob([WORKER], { type: "text/javascript" })));
+    this.worker.onmessage = ({ data }) => this.waiting.shift()?.resolve(data);
+    this.worker.onerror = ({ message }) => this.waiting.shift()?.reject(new Error(message));
     this.worker.postMessage([job, ...given]);
     return new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
   }

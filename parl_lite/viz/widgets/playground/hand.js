@@ -129,7 +129,7 @@ export function render({ model, el }) {
     html("div", { class: "controls" }, controls.share.node),
     html("div", { class: "buttons" }, ...moves, button("Start again", () => set({ actions: [] }))), verdict, scores, picture,
   );
-  const stops = [onResize(picture, draw), () => background.worker.terminate(), whenSeen(el, (now) => {
+  const stops = [onResize(picture, draw), () => background.stop(), whenSeen(el, (now) => {
     seen = now;
     if (seen) train();
   })];

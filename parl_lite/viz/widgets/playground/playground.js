@@ -32,9 +32,11 @@ export function render({ model, el }) {
   } catch (error) {
     message.textContent = `This link could not be read, so these are the defaults: ${/** @type {Error} */ (error).message}.`;
   }
-  const clock = { seen: false, playing: true, speed: still ? Infinity : SPEEDS.normal };
+  const clock = { seen: true, playing: true, speed: still ? Infinity : SPEEDS.normal };
   const run = new Run(first[0] ?? defaults, clock, redraw);
   let pinned = first[1] && new Run(first[1], clock, redraw), family = 0, frame = 0, timer = 0;
+  run.work(); // the workers start while the rest is laid out
+  pinned?.work();
 
   /** @type {(values: Record<string, unknown>) => void} Every change of a setting comes through here. */
   function change(values) {
@@ -195,7 +197,7 @@ export function render({ model, el }) {
   async function drawEpisode() {
     const { settings, version } = run, updates = run.log.length, width = episode.clientWidth;
     const wanted = [version, updates, family, width].join();
-    if (asking || !width || !clock.seen || wanted === drawnEpisode) return;
+    if (asking || !width || !clock.seen || (!updates && clock.playing) || wanted === drawnEpisode) return;
     asking = true;
     const { task, luck } = sampleTask(settings, FAMILIES[family], 0);
     const { f1, stages } = await run.background.ask("episode", settings, updates, task, luck);

@@ -67,6 +67,6 @@ export class Run {
   }
 
   stop() {
-    this.background.worker.terminate();
+    this.background.stop();
   }
 }

@@ -79,7 +79,7 @@ export function render(place) {
     if (!seen || background) return;
     background = new Background();
     terms = await background.ask("terms", place.model.get("data").defaults);
-    background.worker.terminate();
+    background.stop();
     set({});
   });
   return () => [stop, stopWatching].forEach((each) => each());
