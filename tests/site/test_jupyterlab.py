@@ -62,9 +62,9 @@ def test_the_widgets_move_and_python_steers_and_reads_the_playground(visit, note
     expect(page.locator(".parl-widget:has(svg)")).to_have_count(4, timeout=180_000)
     lab, *small = page.locator(".parl-widget").all()
     for widget in small:
-        before = widget.locator(".picture").text_content()
+        before = widget.get_by_role("status").text_content()
         widget.get_by_role("slider").first.press("End")
-        expect(widget.locator(".picture")).not_to_have_text(before)
+        expect(widget.get_by_role("status")).not_to_have_text(before)
 
     steer.press("Control+Enter")
     expect(lab.get_by_label("points of λ1")).to_have_value("0:0", timeout=60_000)

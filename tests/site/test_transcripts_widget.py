@@ -21,8 +21,9 @@ def show(site, visit):
 
 def test_the_marked_tokens_are_those_in_the_loss(show):
     widget, world = show(), MultihopWorld()
+    pretrained = world.build_policy()
     with seeded(0, 1, held_out=True):
-        before_rl = world.rollout(world.build_policy(), world.sample_tasks(2))
+        before_rl = world.rollout(pretrained, world.sample_tasks(2))
     assert before_rl.subagents.any()
     for row, (tokens, mask) in enumerate(zip(before_rl.actions, before_rl.mask, strict=True)):
         widget.get_by_label("task").select_option(index=row)
