@@ -32,7 +32,6 @@ if not importlib.util.find_spec("parl_lite"):
 seed = 0  # of RL; the checks should hold for any
 
 # %% mystnb={"code_prompt_show": "Show the imports"} tags=["hide-input"]
-
 import pandas as pd
 import torch
 from IPython.display import Markdown
