@@ -195,6 +195,15 @@ def test_the_schedule_by_keyboard_by_mouse_and_by_touch(lab):
     expect(mine.points("λ1")).to_have_value("0.02:2")
 
 
+def test_a_preset_starts_a_playground_that_was_paused_and_idle(lab):
+    mine = lab("seed=0")
+    mine.press("Reset")
+    expect(mine.widget.get_by_role("img", name="Gantt chart")).to_have_accessible_name(re.compile("after 0 "))
+    mine.page.wait_for_timeout(1000)  # for the baselines
+    mine.press("collapse")
+    expect(mine.widget.locator(".progress-text")).not_to_have_text("update 0 of 300", timeout=LONG)
+
+
 def test_a_run_pinned_half_way_keeps_its_curves_and_says_how_it_differs(lab):
     mine = lab("seed=0")
     mine.step_to(4)

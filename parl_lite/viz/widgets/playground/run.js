@@ -38,32 +38,34 @@ export class Run {
     this.version++;
   }
 
-  /** Do what is due, until nothing is. */
+  /** Do what is due, until nothing is. Nothing is awaited between finding that and ending, or a call could be lost. */
   async work() {
     if (this.busy) return;
     this.busy = true;
-    while (this.clock.seen && (await this.nextJob())) this.changed();
+    for (let job; this.clock.seen && (job = this.nextJob()); this.changed()) await job;
     this.busy = false;
   }
 
-  /** @returns {Promise<boolean>} Whether there was one. */
-  async nextJob() {
-    const { settings, log, version, background, clock } = this, done = log.length, began = performance.now();
-    const goal = Math.min(clock.playing ? Infinity : this.wanted, settings.steps);
+  /** @returns {Promise<unknown> | undefined} It has begun, if there is one. */
+  nextJob() {
+    const { settings, version, background } = this, done = this.log.length;
+    const goal = Math.min(this.clock.playing ? Infinity : this.wanted, settings.steps);
     if (!this.baselines && (done || !goal)) { // the first curves come before them
-      const baselines = await background.ask("baselines", settings);
-      if (version === this.version) this.baselines = baselines;
-    } else if (done < goal) {
-      const rows = await background.ask("train", settings, SEEDS, done, Math.min(done + STRIDE, goal));
-      if (version === this.version) log.push(...rows);
-      this.changed();
-      const rest = clock.playing ? began + (1000 * STRIDE) / clock.speed - performance.now() : 0;
-      if (rest > 0) await new Promise((wake) => setTimeout(wake, rest));
-    } else if (done === settings.steps && !this.results) {
-      const results = await background.ask("results", settings, SEEDS);
-      if (version === this.version) this.results = results;
-    } else return false;
-    return true;
+      return background.ask("baselines", settings).then((x) => version === this.version && (this.baselines = x));
+    }
+    if (done < goal) return this.train(Math.min(done + STRIDE, goal));
+    if (done < settings.steps || this.results) return undefined;
+    return background.ask("results", settings, SEEDS).then((x) => version === this.version && (this.results = x));
+  }
+
+  /** @param {number} until */
+  async train(until) {
+    const { version, clock } = this, began = performance.now();
+    const rows = await this.background.ask("train", this.settings, SEEDS, this.log.length, until);
+    if (version === this.version) this.log.push(...rows);
+    this.changed();
+    const rest = clock.playing ? began + (1000 * STRIDE) / clock.speed - performance.now() : 0;
+    if (rest > 0) await new Promise((wake) => setTimeout(wake, rest));
   }
 
   stop() {
