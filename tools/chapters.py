@@ -16,10 +16,8 @@ import yaml
 from tools.extensions.widgets import STATE
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES_WITH_WIDGETS = [
-    ROOT / "book" / "index.md",
-    ROOT / "book" / "playground.md",
-]  # so they are notebooks too
+# These are notebooks too.
+PAGES_WITH_WIDGETS = [ROOT / "book" / "index.md", ROOT / "book" / "playground.md"]
 
 
 def chapters(folder: str = "notebooks") -> list[Path]:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from parl_lite.experiments.run import Run
+from parl_lite.viz.curves import FEWEST_SUBAGENTS
 
 #: Each takes its own reward's measures, and those of all three rewards and of `serial`, by name.
 CRITERIA: dict[str, Callable[[Any, Any], bool]] = {
@@ -20,14 +21,14 @@ CRITERIA: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def measures(run: Run) -> dict[str, float]:
-    """On held-out tasks. With under 0.5 subagents per task a finish rate is noise, and is left out."""
+    """On held-out tasks. With hardly any subagents a finish rate is noise, and is left out."""
     scores = run.eval
     rate = scores["finish_rate"] or 0
     return {
         "F1": scores["f1"],
         "subagents": scores["subagents"],
         **{family: part["subagents"] for family, part in scores["by_family"].items()},
-        "finish rate": rate if scores["subagents"] >= 0.5 else float("nan"),
+        "finish rate": rate if scores["subagents"] >= FEWEST_SUBAGENTS else float("nan"),
         "unfinished": scores["subagents"] * (1 - rate),
         "empty": scores["empty_prompts"],
     }

@@ -7,6 +7,7 @@ import pandas as pd
 import traitlets
 
 from parl_lite.experiments.plan import make_plan
+from parl_lite.experiments.settings import SCHEDULES
 from parl_lite.viz.widgets.bundle import bundle
 from parl_lite.viz.widgets.views import View, number
 
@@ -22,7 +23,6 @@ FIELDS: dict[str, tuple[str, float, float, float]] = {
     "hint_noise": ("hint noise", 0, 1, 0.05),
     "seed": ("first seed", 0, 999_999, 1),
 }
-SCHEDULES = {"parallel_schedule": "points of λ1", "finish_schedule": "points of λ2"}
 PRESETS = {"collapse": "outcome-only", "spurious parallelism": "instantiation-only", "the cure": "parl"}
 
 

@@ -31,16 +31,10 @@ def compare_with_cpu(device: torch.device) -> Iterator[Comparison]:
     plan = make_plan({"device": "cpu", "epochs": 1})
     here, there = plan.trainer(), plan.trainer(device=device)
     with threads(1):
-        ours, theirs = (
-            evaluate(t.world, partial(t.world.rollout, t.policy), 1_500, t.device) for t in (here, there)
-        )
-        yield Comparison("F1 of the untrained policy", abs(ours["f1"] - theirs["f1"]), 1e-3)
-        yield Comparison("its critical steps", abs(ours["critical_steps"] - theirs["critical_steps"]), 2e-2)
-
-        expected, gradient = _first_gradient(here), _first_gradient(there)
-        yield Comparison(
-            "first gradient, relative", float((gradient - expected).norm() / expected.norm()), 1e-2
-        )
+        gaps = _gaps(here, there, tasks=1_500)
+        yield Comparison("F1 of the untrained policy", gaps["f1"], 1e-3)
+        yield Comparison("its critical steps", gaps["critical_steps"], 2e-2)
+        yield Comparison("first gradient, relative", gaps["gradient"], 1e-2)
 
         resumed = plan.trainer(device=device)
         resumed.load_state_dict(copy.deepcopy(there.state_dict()))
@@ -89,16 +83,20 @@ def _check_a_cohort(device: torch.device) -> Iterator[Comparison]:
 def _check_the_language_model(device: torch.device) -> Iterator[Comparison]:
     """Rounding may tip one token, and the rest of that episode then differs. So these allow more."""
     plan = make_plan({"world": "multihop", "device": "cpu", "epochs": 1})
-    here, there = plan.trainer(), plan.trainer(device=device)
+    gaps = _gaps(plan.trainer(), plan.trainer(device=device), tasks=500)
+    yield Comparison("multihop: F1 of the pretrained model", gaps["f1"], 5e-3)
+    yield Comparison("multihop: its subagents", gaps["subagents"], 5e-2)
+    yield Comparison("multihop: first gradient, relative", gaps["gradient"], 5e-2)
+
+
+def _gaps(here: Trainer, there: Trainer, tasks: int) -> dict[str, float]:
+    """Between their held-out scores, and then between their first gradients. Each takes one update."""
     ours, theirs = (
-        evaluate(t.world, partial(t.world.rollout, t.policy), 500, t.device) for t in (here, there)
+        evaluate(t.world, partial(t.world.rollout, t.policy), tasks, t.device) for t in (here, there)
     )
-    yield Comparison("multihop: F1 of the pretrained model", abs(ours["f1"] - theirs["f1"]), 5e-3)
-    yield Comparison("multihop: its subagents", abs(ours["subagents"] - theirs["subagents"]), 5e-2)
+    gaps = {name: abs(ours[name] - theirs[name]) for name in ("f1", "critical_steps", "subagents")}
     expected, gradient = _first_gradient(here), _first_gradient(there)
-    yield Comparison(
-        "multihop: first gradient, relative", float((gradient - expected).norm() / expected.norm()), 5e-2
-    )
+    return gaps | {"gradient": float((gradient - expected).norm() / expected.norm())}
 
 
 def _first_gradient(trainer: Trainer) -> torch.Tensor:
